@@ -1,0 +1,93 @@
+"""What every event has in common."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from ledger.events.fields import (
+    CONTENT,
+    ActorKind,
+    Assurance,
+    Capture,
+    CommitHash,
+    Content,
+    Instant,
+    Integer,
+    Label,
+    SpanId,
+    TraceId,
+)
+
+
+class Event(BaseModel):
+    """A fact as its producer gave it, before the log gives it a place.
+
+    The fields here are the envelope. A subclass's own fields are its data, which stays for
+    ever, unless they are marked `Content`. None means unknown, and is not stored.
+    """
+
+    # Validators are built on first use, so a short-lived process pays only for what it writes.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    type: ClassVar[str]
+    version: ClassVar[int] = 1
+    data_fields: ClassVar[tuple[str, ...]] = ()
+    content_fields: ClassVar[tuple[str, ...]] = ()
+
+    id: Label
+    occurred_at: Instant | None
+    actor: Label
+    actor_kind: ActorKind
+    assurance: Assurance = "claimed"
+    on_behalf_of: Label | None = None
+    capture: Capture
+    producer: Label
+    producer_version: Label | None = None
+    source_digest: Label | None = None
+    source_line: Integer | None = None
+    session_id: Label | None = None
+    trace_id: TraceId | None = None
+    span_id: SpanId | None = None
+    git_commit: CommitHash | None = None
+    git_dirty: bool | None = None
+    caused_by: tuple[Label, ...] | None = None
+    subjects: Content[tuple[Label, ...]] = None
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        fields = cls.model_fields
+        cls.content_fields = tuple(name for name in fields if CONTENT in fields[name].metadata)
+        cls.data_fields = tuple(
+            name
+            for name in fields
+            if name not in Event.model_fields and name not in cls.content_fields
+        )
+
+    @classmethod
+    def upcast(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        """Bring the fields of a stored `version` up by one. A type that changes overrides this."""
+        raise NotImplementedError(f"{cls.type} has no version {version}")
+
+    def about(self) -> str:
+        """The thing whose history this event belongs to, as `kind/key`."""
+        raise NotImplementedError
+
+    @property
+    def stream(self) -> str:
+        # The capture comes first, so that hearsay can never land in an enforced stream.
+        return f"{self.capture}/{self.about()}"
+
+
+ENVELOPE_FIELDS = tuple(name for name in Event.model_fields if name != "subjects")
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """An event in its place in the log."""
+
+    seq: int
+    stream_version: int
+    recorded_at: datetime
+    event: Event

@@ -1,0 +1,92 @@
+"""The kinds of value that events are made of."""
+
+import re
+from base64 import b64decode
+from datetime import datetime
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, ValidationError
+
+from ledger.errors import BadInput
+from ledger.times import as_utc
+
+LABEL_CHARS_MAX = 512
+
+Capture = Literal["enforced", "observed", "imported", "inferred"]
+ActorKind = Literal["human", "agent", "service", "rule"]
+Assurance = Literal["claimed", "os_user", "authenticated"]
+Action = Literal["allow", "audit", "require_approval", "deny"]
+Outcome = Literal["ok", "error", "rejected", "denied", "interrupted", "unknown"]
+
+_LABEL = r"^[^\x00]*$"
+_COMMIT = r"^[0-9a-fA-F]{4,64}$"
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-")
+_HEX = re.compile(r"(?:0x)?([0-9a-fA-F]+)")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{21}[AQgw]==|[A-Za-z0-9+/]{10}[AEIMQUYcgkosw048]=")
+
+
+def normal_trace_id(text: str) -> str:
+    """W3C and OTLP spellings become lower-case hex. Any other text is a name, and stays."""
+    parent = _TRACEPARENT.match(text)
+    return parent[1] if parent else _normal_id(text, 16)
+
+
+def normal_span_id(text: str) -> str:
+    return _normal_id(text, 8)
+
+
+def is_commit_hash(value: object) -> bool:
+    return isinstance(value, str) and re.fullmatch(_COMMIT, value) is not None
+
+
+def _normal_id(text: str, size: int) -> str:
+    # Hex is valid base64 too, so the length decides.
+    if (digits := _HEX.fullmatch(text)) and len(digits[1]) == 2 * size:
+        return digits[1].lower()
+    if len(text) == (size + 2) // 3 * 4 and _BASE64.fullmatch(text):
+        return b64decode(text).hex()
+    return text
+
+
+def _instant(value: object) -> datetime:
+    try:
+        return as_utc(value)
+    except BadInput as error:
+        raise ValueError(str(error)) from None
+
+
+# An id or a short name. PostgreSQL's text cannot hold NUL, and its indexes bound the length.
+Label = Annotated[
+    str, StringConstraints(strict=True, min_length=1, max_length=LABEL_CHARS_MAX, pattern=_LABEL)
+]
+TraceId = Annotated[Label, AfterValidator(normal_trace_id)]
+SpanId = Annotated[Label, AfterValidator(normal_span_id)]
+CommitHash = Annotated[str, StringConstraints(strict=True, to_lower=True, pattern=_COMMIT)]
+Instant = Annotated[datetime, PlainValidator(_instant)]
+Integer = Annotated[int, Field(strict=True, ge=-(2**63), lt=2**63)]
+
+CONTENT = "content"
+_T = TypeVar("_T")
+# Free text that may be personal or secret. It is kept outside the leaf, and is None once erased.
+Content = Annotated[_T | None, CONTENT]
+
+
+def describe(error: ValidationError) -> str:
+    """The first thing wrong with an input, starting with its field."""
+    first = error.errors(include_url=False)[0]
+    field = ".".join(map(str, first["loc"]))
+    pattern = first.get("ctx", {}).get("pattern")
+    if first["type"] == "missing":
+        cause = "is missing"
+    elif first["type"] == "extra_forbidden":
+        cause = "is not a known field"
+    elif first["type"] == "value_error":
+        cause = first["msg"].removeprefix("Value error, ")
+    elif pattern == _COMMIT:
+        cause = f"{first['input']!r:.70} is not a commit hash (4 to 64 hex digits)"
+    elif pattern == _LABEL:
+        cause = "holds a NUL character"
+    else:
+        cause = first["msg"].removeprefix("Input ").replace("a valid tuple", "a list")
+        cause = f"{cause[0].lower()}{cause[1:]}, not {first['input']!r:.60}"
+    return f"{field:.200}: {cause}" if field else cause
