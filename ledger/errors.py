@@ -1,5 +1,8 @@
 """Everything that the ledger raises on purpose."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class LedgerError(Exception):
     """The root of the ledger's errors. The message is written for the person who reads it."""
@@ -11,6 +14,10 @@ class BadInput(LedgerError):
 
 class Conflict(BadInput):
     """An id is already in the log, with other fields or content."""
+
+    def __init__(self, message: str, index: int = 0) -> None:
+        super().__init__(message)
+        self.index = index  # among the events that were given together
 
 
 class StoreUnavailable(LedgerError):
@@ -27,3 +34,12 @@ class VerificationFailed(LedgerError):
     def __init__(self, message: str, seq: int | None = None) -> None:
         super().__init__(message)
         self.seq = seq
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Say which file or option any bad input within came from."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{source}: {error}") from None

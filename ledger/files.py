@@ -149,6 +149,16 @@ def read_text(path: StrPath, bytes_max: int) -> str:
         raise BadInput(f"{name}: not UTF-8 text; save the file as UTF-8") from None
 
 
+def require_present(paths: Iterable[StrPath]) -> None:
+    """Catch a mistyped path before any work is done, or any ledger made."""
+    for path in paths:
+        try:
+            if os.fspath(path) != "-":
+                os.stat(path)  # noqa: PTH116 (Path would read "" as the current folder)
+        except OSError as error:
+            raise BadInput(f"{path}: {error.strerror}") from None
+
+
 def walk(paths: Iterable[StrPath]) -> Iterator[Path]:
     """Each path that is not a folder, and the regular files under each one that is, by name."""
     for path in map(Path, paths):

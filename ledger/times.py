@@ -38,3 +38,10 @@ def as_utc(value: object) -> datetime:
 def format_time(moment: datetime) -> str:
     """Fixed width, so that text order is time order."""
     return as_utc(moment).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
+def is_formatted(text: str) -> bool:
+    try:
+        return format_time(as_utc(text)) == text
+    except BadInput:
+        return False

@@ -78,6 +78,13 @@ def canonical(value: Any) -> bytes:
     return b"%d" % value if type(value) is int else orjson.dumps(value)
 
 
+def same(one: Any, other: Any) -> bool:
+    """Equal as RFC 8785 has it: key order is free, 1 is 1.0, and true is not 1."""
+    if type(one) is type(other) and not isinstance(one, dict | list | tuple):
+        return bool(one == other)
+    return canonical(one) == canonical(other)
+
+
 def _checked(value: Any, path: str, depth: int, integer: Callable[[int], Any]) -> Any:
     if value is None or isinstance(value, bool):
         return value

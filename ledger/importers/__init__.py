@@ -1,0 +1,1 @@
+"""Hearsay: what happened elsewhere, in a module for each outside format."""

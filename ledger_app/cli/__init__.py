@@ -1,0 +1,75 @@
+"""The `ledger` command. Each command imports what it needs when it runs, to start quickly."""
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from ledger.errors import BadInput, LedgerError, VerificationFailed
+from ledger.release import VERSION
+from ledger_app.cli import prove, query, record
+from ledger_app.cli.options import LedgerOption
+from ledger_app.cli.output import say
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for group in (record, prove, query):
+    app.add_typer(group.commands)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(VERSION)
+        raise typer.Exit
+
+
+@app.callback()
+def _every_command(
+    ledger: LedgerOption = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    """Record what AI agents did, prove that the record is unchanged, and query it in SQL.
+
+    \b
+    Start with:
+      ledger import ~/.claude/projects ~/.codex/sessions
+      ledger sql "SELECT tool, outcome, count(*) FROM tool_calls GROUP BY ALL"
+      ledger verify
+
+    Exit codes: 0 yes, 1 no, 2 bad usage or input, 3 the store cannot be used.
+    """
+    if ledger is not None:
+        os.environ["LEDGER_URL"] = ledger
+
+
+def main() -> None:
+    # Checkpoints hold an em dash and JSON is UTF-8, whatever the locale says.
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    try:
+        app(prog_name="ledger")
+    except LedgerError as error:
+        say(f"error: {error}")
+        sys.exit(exit_code(error))
+    except Exception as error:
+        if os.environ.get("LEDGER_DEBUG"):
+            raise
+        say(f"error: {type(error).__name__}: {error} (LEDGER_DEBUG=1 shows where)")
+        sys.exit(3)
+
+
+def exit_code(error: LedgerError) -> int:
+    if isinstance(error, VerificationFailed):
+        return 1
+    return 2 if isinstance(error, BadInput) else 3

@@ -1,0 +1,197 @@
+"""`Ledger`: the write side and its proofs, for programs that embed them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from ledger.errors import BadInput, StoreDamaged, StoreUnavailable, VerificationFailed
+from ledger.events import Record
+from ledger.files import InputFile, StrPath, open_input
+from ledger.importers.appending import AppendReport, append_observed
+from ledger.log import merkle, verification
+from ledger.log.folder import LOCK_WAIT_SECONDS, Folder
+from ledger.log.notes import VerifierKey
+from ledger.log.proofs import Checkpoint, ConsistencyProof, InclusionProof, as_saved
+from ledger.log.signer import verifier_key
+from ledger.log.verification import Verification
+from ledger.progress import Progress, unwatched
+
+if TYPE_CHECKING:
+    from ledger.importers.importing import FileReport
+
+
+class Ledger:
+    """An open ledger. Threads may share one; each process opens its own.
+
+    It is at `location`, else `LEDGER_URL`, else `./.ledger`. With `create`, it is made if it
+    is not there. `wait` is how many seconds a write waits for another writer.
+    """
+
+    def __init__(
+        self,
+        location: StrPath | None = None,
+        *,
+        create: bool = False,
+        read_only: bool = False,
+        wait: float = LOCK_WAIT_SECONDS,
+    ) -> None:
+        self._folder = Folder(location)
+        if create:
+            self._folder.create()
+        self._log = self._folder.open(read_only, wait)
+        self._read_only = read_only
+        if not read_only:
+            # Before any write. A reader may go on, as `verify` must, to say what is wrong.
+            _ = self._log.creation
+
+    @classmethod
+    def init(cls, location: StrPath | None = None, *, origin: str | None = None) -> Self:
+        """Make a new ledger. `origin` is the name on its checkpoints."""
+        folder = Folder(location)
+        if not folder.create(origin):
+            raise BadInput(f"there is already a ledger at {folder.path}")
+        return cls(folder.path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Ledger({self.location!r})"
+
+    def close(self) -> None:
+        self._log.close()
+
+    @property
+    def location(self) -> str:
+        return str(self._folder.path)
+
+    @property
+    def key(self) -> str:
+        """The verifier key, in C2SP's text form."""
+        return str(verifier_key(self._log))
+
+    def size(self) -> int:
+        """The number of events, which is also the last `seq`."""
+        return self._log.size()
+
+    def append(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> AppendReport:
+        """Record one observed event, or many. It returns once they are synced to disk."""
+        given = [events] if isinstance(events, Mapping) else events
+        return append_observed(self._log, enumerate(given, 1), "event")
+
+    def append_file(self, path: StrPath, *, progress: Progress = unwatched) -> AppendReport:
+        """Record a JSON Lines file of observed events, and sign a checkpoint."""
+        with open_input(path) as file:
+            lines = _watched(file, progress)
+            report = append_observed(self._log, lines, f"{file.name}, line", progress)
+        self._sign_if_able()
+        return report
+
+    def import_logs(
+        self, *paths: StrPath, source: str | None = None, progress: Progress = unwatched
+    ) -> "list[FileReport]":
+        """Record agents' own logs from files and folders, and sign a checkpoint."""
+        from ledger.importers.importing import import_files, plan_import
+
+        reports = import_files(self._log, plan_import(paths, source), source, progress)
+        if not any(report.source for report in reports):
+            causes = [problem for report in reports for problem in report.problems]
+            raise BadInput("\n".join(["nothing could be imported", *causes[:20]]))
+        self._sign_if_able()
+        return reports
+
+    def records(
+        self, *, after: int = 0, until: int | None = None, types: Sequence[str] = ()
+    ) -> Iterator[Record]:
+        """Replay the events with after < seq <= until, in order."""
+        return self._log.records(after, self.size() if until is None else until, types)
+
+    def checkpoint(self) -> str:
+        """A signed checkpoint of the whole log."""
+        return self._checkpoint_covering(self.size())
+
+    def prove(self, seq: int, *, with_record: bool = False) -> str:
+        """A C2SP `tlog-proof` that event `seq` is in a signed checkpoint."""
+        if not 1 <= seq <= self.size():
+            raise BadInput(f"there is no event {seq}: the log runs from 1 to {self.size()}")
+        note = self._checkpoint_covering(seq)
+        size = Checkpoint.unverified(note).size
+        record = self._log.recorder.row(seq).record
+        hashes = merkle.prove_inclusion(seq - 1, size, self._log.recorder.stored_hashes)
+        proof = InclusionProof(seq, hashes, note, record if with_record else None)
+        proof.verify(record, verifier_key(self._log))
+        return proof.text()
+
+    def prove_consistency(self, checkpoint: str) -> str:
+        """A proof that the log only grew since an earlier checkpoint of it."""
+        old, key = as_saved(checkpoint), verifier_key(self._log)
+        old_size = Checkpoint.open(old, key).size
+        note = self.checkpoint()
+        size = Checkpoint.unverified(note).size
+        if old_size > size:
+            raise VerificationFailed(f"the checkpoint has {old_size} events, the log only {size}")
+        hashes = merkle.prove_consistency(old_size, size, self._log.recorder.stored_hashes)
+        proof = ConsistencyProof(old_size, hashes, note)
+        proof.verify(old, key)
+        return proof.text()
+
+    def verify(
+        self,
+        *,
+        checkpoints: Iterable[str] = (),
+        key: str | None = None,
+        progress: Progress = unwatched,
+    ) -> Verification:
+        """Check every record, hash, content and signature, or raise `VerificationFailed`.
+
+        `checkpoints` and `key` are texts that were kept out of the ledger's reach.
+        """
+        given = [checkpoints] if isinstance(checkpoints, str) else checkpoints
+        return verification.verify(
+            self._log,
+            self._folder.keys.last_checkpoint(),
+            [as_saved(note) for note in given],
+            None if key is None else VerifierKey.parse(key),
+            progress,
+        )
+
+    def _can_sign(self) -> bool:
+        return not self._read_only and self._folder.keys.can_sign()
+
+    def _sign_if_able(self) -> None:
+        if self._can_sign():
+            self._folder.keys.sign(self._log)
+
+    def _checkpoint_covering(self, seq: int) -> str:
+        if self._can_sign():
+            return self._folder.keys.sign(self._log)
+        for size, note in self._log.recorder.checkpoints(limit=1):
+            if size >= seq:
+                try:
+                    signed = Checkpoint.open(note, verifier_key(self._log))
+                except BadInput as error:
+                    raise StoreDamaged(f"the last checkpoint is damaged: {error}") from None
+                if signed.size > self.size() or signed.root != self._log.root(signed.size):
+                    raise VerificationFailed("the log has changed since its last checkpoint")
+                return note
+        raise StoreUnavailable(
+            f"event {seq} is not signed yet. Signing takes {self._folder.keys.key_path} "
+            "and leave to write"
+        )
+
+
+Location = Ledger | StrPath | None
+
+
+def folder_of(ledger: Location) -> Folder:
+    """For the read side, which opens the log for itself and only reads it."""
+    return Folder(ledger.location if isinstance(ledger, Ledger) else ledger)
+
+
+def _watched(file: InputFile, progress: Progress) -> Iterator[tuple[int, Any]]:
+    for count, document in enumerate(file.objects()):
+        if count % 4096 == 0:
+            progress("Checking", file.position(), file.size)
+        yield document

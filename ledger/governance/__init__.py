@@ -1,0 +1,1 @@
+"""The rules for tool calls and approvals, as pure functions."""

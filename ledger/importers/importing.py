@@ -1,0 +1,154 @@
+"""Importing outside logs: whatever can be read is kept, and whatever cannot is accounted for."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from ledger.errors import BadInput
+from ledger.events import CallRequested
+from ledger.files import Document, InputFile, StrPath, Unreadable, open_input, require_present, walk
+from ledger.importers import claude_code, codex, otlp
+from ledger.importers.base import Ignored, Importer
+from ledger.importers.observed import is_observed
+from ledger.log.application import Log, batches
+from ledger.log.rows import Entry
+from ledger.progress import Progress, unwatched
+
+IMPORTERS = {one.name: one for one in (claude_code.IMPORTER, codex.IMPORTER, otlp.IMPORTER)}
+PROBLEMS_LISTED_MAX = 100
+_LINES_TO_RECOGNISE = 200
+
+# A fork or a resumed session repeats history under its own time and session. Only these fields
+# say what happened, so only they can be in conflict.
+_SUBSTANCE = frozenset({"type", "tool", "args", "outcome", "result", "text"})
+_TIMESTAMP = re.compile(r'"timestamp": ?"([^"]{1,40})"')
+
+
+@dataclass
+class FileReport:
+    """What became of one file. `source` is None if it was skipped."""
+
+    path: str
+    source: str | None = None
+    records: int = 0
+    new_calls: int = 0
+    new_events: int = 0
+    already_recorded: int = 0
+    conflicts: int = 0
+    unreadable: int = 0
+    ignored: Counter[str] = field(default_factory=Counter)
+    """Records that hold no prompt, call or result, by kind."""
+    problems: list[str] = field(default_factory=list)
+    """Why it was skipped, or its first conflicts and unreadable lines."""
+
+
+def plan_import(paths: Sequence[StrPath], source: str | None) -> list[Path]:
+    """The files to read, oldest first, so that an original comes before a fork's copy of it."""
+    if source is not None and source not in IMPORTERS:
+        raise BadInput(f"no source is named {source!r:.60}; there are {', '.join(IMPORTERS)}")
+    require_present(paths)
+    return sorted(dict.fromkeys(walk(paths)), key=_first_timestamp)
+
+
+def import_files(
+    log: Log, files: Sequence[Path], source: str | None, progress: Progress = unwatched
+) -> list[FileReport]:
+    reports = []
+    sizes = [path.stat().st_size if path.is_file() else 0 for path in files]
+    done, total = 0, sum(sizes)
+    for path, size in zip(files, sizes, strict=True):
+        report = FileReport(str(path))
+        reports.append(report)
+        try:
+            with open_input(path) as file:
+                importer = IMPORTERS[source] if source else _recognise(file)
+                for _ in _import(log, file, importer, report):
+                    progress("Importing", done + min(size, file.position()), total)
+        except BadInput as error:
+            report.problems = [f"skipped {error}"]
+        done += size
+    return reports
+
+
+def _import(log: Log, file: InputFile, importer: Importer, report: FileReport) -> Iterator[None]:
+    for lines, entries in batches(_entries(log, file, importer, report)):
+        results = log.append_entries(entries, keep_first=True)
+        for line, entry, result in zip(lines, entries, results, strict=True):
+            if result.new:
+                report.new_events += 1
+                report.new_calls += entry.topic == CallRequested.type
+            elif differs := [name for name in result.differs if name in _SUBSTANCE]:
+                report.conflicts += 1
+                cause = f"{entry.id} differs in {', '.join(differs)} from event {result.seq}"
+                _list_problem(report, line, f"{cause}, which is kept")
+            else:
+                report.already_recorded += 1
+        yield
+    if report.source is None:
+        raise BadInput(f"{file.name}: nothing in it is a {importer.name} record")
+
+
+def _entries(
+    log: Log, file: InputFile, importer: Importer, report: FileReport
+) -> Iterator[tuple[int, Entry]]:
+    def unreadable(line: int, cause: str) -> None:
+        report.unreadable += 1
+        _list_problem(report, line, cause)
+
+    def documents() -> Iterable[Document]:
+        for read in file.documents():
+            if isinstance(read, Unreadable):
+                unreadable(*read)
+                continue
+            report.records += 1
+            if report.source is None and importer.recognises(read.value):
+                report.source = importer.name
+            yield read
+
+    for finding in importer.read(documents(), file.digest()):
+        if isinstance(finding, Ignored):
+            report.ignored[finding.kind] += 1
+        elif isinstance(finding, Unreadable):
+            unreadable(*finding)
+        else:
+            report.source, line = importer.name, finding.source_line or 0
+            try:
+                yield line, log.mapper.to_stored_event(finding)
+            except BadInput as error:
+                unreadable(line, str(error))
+
+
+def _recognise(file: InputFile) -> Importer:
+    cause = None
+    for read in islice(file.documents(), _LINES_TO_RECOGNISE):
+        if isinstance(read, Unreadable):
+            cause = cause or f"no known kind of log; line {read.line} is {read.cause}"
+            continue
+        if is_observed(read.value):
+            raise BadInput(f"{file.name}: these are observed events; use `ledger append`")
+        for importer in IMPORTERS.values():
+            if importer.recognises(read.value):
+                return importer
+        cause = cause or f"no known kind of log ({', '.join(IMPORTERS)})"
+    raise BadInput(f"{file.name}: {cause or 'it is empty'}")
+
+
+def _first_timestamp(path: Path) -> str:
+    try:
+        # A pipe can be read only once.
+        if str(path) != "-" and path.is_file():
+            with open_input(path) as file:
+                for line in islice(file.lines(), 5):
+                    if found := _TIMESTAMP.search(line[1]):
+                        return found[1]
+    except (BadInput, OSError):
+        pass  # It is reported when its turn comes.
+    return ""
+
+
+def _list_problem(report: FileReport, line: int, cause: str) -> None:
+    if len(report.problems) < PROBLEMS_LISTED_MAX:
+        report.problems.append(f"{report.path}, line {line}: {cause}")

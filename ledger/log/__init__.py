@@ -1,0 +1,1 @@
+"""The store, its Merkle tree, its checkpoints and their verification."""

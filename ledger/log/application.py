@@ -1,0 +1,158 @@
+"""The append-only log, as an `eventsourcing` application."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar, cast
+
+from eventsourcing.application import AggregateNotFoundError, Application
+from eventsourcing.persistence import InfrastructureFactory
+from eventsourcing.popo import POPOFactory
+from eventsourcing.utils import Environment, EnvType
+
+from ledger.errors import Conflict, StoreDamaged, StoreUnavailable
+from ledger.events import Event, Record
+from ledger.log.mapper import RecordMapper
+from ledger.log.merkle import Frontier
+from ledger.log.recorder import EventKey, LedgerRecorder
+from ledger.log.rows import Entry, Row, damaged, differences, record_fields
+from ledger.release import FORMAT
+from ledger.times import as_utc
+
+SUBJECT_KEY = "subject_key"
+# The most that bulk work commits at once, which bounds how long it keeps other writers waiting.
+BATCH_EVENTS_MAX = 10_000
+BATCH_BYTES_MAX = 32 * 2**20
+
+State = TypeVar("State")
+
+
+class Appended(NamedTuple):
+    """Where an event is. For a retry, `differs` names any fields unlike the first try's."""
+
+    seq: int
+    new: bool
+    differs: tuple[str, ...] = ()
+
+
+class Log(Application[str]):
+    recorder: LedgerRecorder
+    mapper: RecordMapper
+
+    def __init__(self, recorder: LedgerRecorder) -> None:
+        self.recorder = recorder
+        super().__init__()
+
+    def construct_env(self, name: str, env: EnvType | None = None) -> Environment:
+        # The host's own environment must not choose our store, cipher or cache.
+        return Environment(name, {})
+
+    def construct_factory(self, env: Environment) -> InfrastructureFactory:
+        # It only joins the mapper and recorder below; its in-memory recorders are never made.
+        return cast(InfrastructureFactory, POPOFactory(env))
+
+    def construct_mapper(self) -> RecordMapper:
+        return RecordMapper(lambda: self._subject_key)
+
+    def construct_recorder(self) -> LedgerRecorder:
+        return self.recorder
+
+    def close(self) -> None:
+        self.recorder.close()
+
+    def transaction(self) -> AbstractContextManager[object]:
+        """Read state, decide and append inside this, and no other writer comes in between."""
+        return self.recorder.writing()
+
+    def append(self, *events: Event) -> list[Appended]:
+        """Record events together. A retry returns the first result; a changed one is refused."""
+        return self.append_entries([self.mapper.to_stored_event(event) for event in events])
+
+    def append_entries(self, entries: Sequence[Entry], keep_first: bool = False) -> list[Appended]:
+        """With `keep_first`, a changed retry is reported in the result instead of refused."""
+        keys = [(entry.capture, entry.id) for entry in entries]
+        fresh: dict[EventKey, Entry] = {}
+        retries: dict[int, tuple[str, ...]] = {}
+        with self.transaction():
+            known = self.recorder.find(keys)
+            for index, (key, entry) in enumerate(zip(keys, entries, strict=True)):
+                first = known.get(key) or fresh.get(key)
+                if first is None:
+                    fresh[key] = entry
+                    continue
+                retries[index] = differences(entry, first)
+                if retries[index] and not keep_first:
+                    raise Conflict(describe_conflict(entry, first, retries[index]), index)
+            placed = self.recorder.insert_events(list(fresh.values())) if fresh else []
+        seqs = dict(zip(fresh, placed, strict=True))
+        return [
+            Appended(seqs.get(key) or known[key].seq, index not in retries, retries.get(index, ()))
+            for index, key in enumerate(keys)
+        ]
+
+    def replay(self, stream: str, fold: Callable[[Iterable[Record]], State | None]) -> State | None:
+        """Fold one stream's records, in seq order, into its state."""
+        projector: Any = lambda _, records: fold(records)  # noqa: E731
+        try:
+            return cast(State, self.repository.get(stream, projector_func=projector))
+        except AggregateNotFoundError:
+            return None
+
+    def records(self, after: int, stop: int, types: Sequence[str] = ()) -> Iterator[Record]:
+        for page in self.recorder.pages(after, stop, types):
+            yield from (self.mapper.to_domain_event(row.stored()) for row in page)
+
+    def size(self) -> int:
+        return self.recorder.max_notification_id()
+
+    def root(self, size: int) -> bytes:
+        """From the stored hashes, which only `verify` checks against the records."""
+        return Frontier.at(size, self.recorder.stored_hashes).root()
+
+    def recorded_at(self, seq: int) -> datetime:
+        return as_utc(self.recorder.recorded_at(seq))
+
+    def now(self) -> datetime:
+        """The clock, but never before the last event: setting it back revives nothing."""
+        return max(self.recorder.clock(), self.recorded_at(self.size()))
+
+    @cached_property
+    def creation(self) -> dict[str, Any]:
+        """Event 1's data. Reading it is what tells a ledger of a format that we know."""
+        data: dict[str, Any] = record_fields(1, self.recorder.row(1).record)["data"]
+        if not isinstance(data.get("format"), int) or not isinstance(data.get("verifier_key"), str):
+            raise damaged(1)
+        if data["format"] != FORMAT:
+            raise StoreUnavailable(
+                f"the ledger has format {data['format']}, and this release reads format {FORMAT}"
+            )
+        return data
+
+    @cached_property
+    def _subject_key(self) -> bytes:
+        try:
+            return self.recorder.secrets()[SUBJECT_KEY]
+        except KeyError:
+            raise StoreDamaged("the key for subject tags is missing from the store") from None
+
+
+def describe_conflict(retry: Entry, first: Entry | Row, fields: Sequence[str]) -> str:
+    where = f"is already event {first.seq}" if isinstance(first, Row) else "is given twice"
+    return f"the id {retry.id!r:.200} {where}, and differs in {', '.join(fields)}"
+
+
+def batches(numbered: Iterable[tuple[int, Entry]]) -> Iterator[tuple[list[int], list[Entry]]]:
+    """Entries and their line numbers, in lots that are small enough to hold and to commit."""
+    lines: list[int] = []
+    entries: list[Entry] = []
+    size = 0
+    for line, entry in numbered:
+        if len(entries) == BATCH_EVENTS_MAX or size > BATCH_BYTES_MAX:
+            yield lines, entries
+            lines, entries, size = [], [], 0
+        lines.append(line)
+        entries.append(entry)
+        size += len(entry.state) + len(entry.content or b"")
+    if entries:
+        yield lines, entries

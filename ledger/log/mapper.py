@@ -1,0 +1,86 @@
+"""Between events and their stored bytes, by stable names from a closed registry."""
+
+import hmac
+from collections.abc import Callable
+from os import urandom
+from typing import Any
+
+import orjson
+from eventsourcing.persistence import Mapper, StoredEvent
+from pydantic import ValidationError
+
+from ledger import values
+from ledger.errors import BadInput, StoreUnavailable
+from ledger.events import EVENT_TYPES, Event, Record
+from ledger.events.base import ENVELOPE_FIELDS
+from ledger.log import rows
+from ledger.log.rows import Entry, StoredRecord
+from ledger.times import as_utc
+
+# Above the limit on a line, since escapes can grow on the way to the stored form.
+CONTENT_BYTES_MAX = 256 * 2**20
+RECORD_BYTES_MAX = 8 * 2**20
+
+
+class RecordMapper(Mapper[str]):
+    """An event has no position until the recorder gives it one, so reading yields a `Record`."""
+
+    def __init__(self, subject_key: Callable[[], bytes]) -> None:
+        self._subject_key = subject_key
+
+    def subject_digest(self, tag: str) -> str:
+        return hmac.digest(self._subject_key(), tag.encode(), "sha256").hex()
+
+    def to_stored_event(self, domain_event: Event) -> Entry:  # type: ignore[override]
+        kind, given, stream = type(domain_event), domain_event.__dict__, domain_event.stream
+        fields: dict[str, Any] = {"type": kind.type, "version": kind.version, "stream": stream}
+        for name in ENVELOPE_FIELDS:
+            if (value := given[name]) is not None:
+                fields[name] = value
+        salt = content = None
+        if held := {name: given[name] for name in kind.content_fields if given[name] is not None}:
+            salt, content = urandom(rows.SALT_BYTES), values.encode(held)
+            _within(len(content), CONTENT_BYTES_MAX, "the content")
+            fields["content_digest"] = rows.content_digest(salt, content)
+            fields["content_size"] = len(content)
+        if domain_event.subjects:
+            fields["subject_digests"] = sorted(set(map(self.subject_digest, domain_event.subjects)))
+        # Last, so that a reader can cut it out as text.
+        fields["data"] = {name: given[name] for name in kind.data_fields if given[name] is not None}
+        state = orjson.dumps(fields, option=orjson.OPT_UTC_Z)
+        _within(len(state), RECORD_BYTES_MAX, "the record")
+        return Entry(
+            *(stream, 0, kind.type, state, given["capture"], given["id"]),
+            *(salt, content, rows.lookup_keys(fields)),
+        )
+
+    def to_domain_event(self, stored_event: StoredEvent) -> Record:  # type: ignore[override]
+        assert isinstance(stored_event, StoredRecord)
+        seq = stored_event.id
+        fields = rows.record_fields(seq, stored_event.state)
+        try:
+            kind = known_type(seq, fields["type"], fields["version"])
+            given = {name: fields.get(name) for name in ENVELOPE_FIELDS}
+            given |= fields["data"] | rows.content_fields(seq, stored_event.content)
+            for version in range(fields["version"], kind.version):
+                given = kind.upcast(given, version)
+            event = kind.model_validate(given)
+            return Record(seq, fields["stream_version"], as_utc(fields["recorded_at"]), event)
+        except (BadInput, KeyError, TypeError, ValidationError):
+            raise rows.damaged(seq) from None
+
+
+def known_type(seq: int, name: str, version: int) -> type[Event]:
+    """Replay stops at an event that it does not know: skipping one could hide a revocation."""
+    kind = EVENT_TYPES.get(name)
+    if kind is None or version > kind.version:
+        raise StoreUnavailable(
+            f"event {seq} is a {name!r:.80} of version {version}, which this release does not "
+            "know. Run `ledger verify`; if that passes, upgrade"
+        )
+    return kind
+
+
+def _within(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise BadInput(f"{what} is larger than the limit of {limit // 2**20} MiB")

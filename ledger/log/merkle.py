@@ -1,0 +1,140 @@
+"""RFC 6962 Merkle trees. No I/O: stored hashes arrive through a function."""
+
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import sha256
+
+from ledger.errors import VerificationFailed
+
+HASH_BYTES = 32
+
+# Given n, what `Frontier.add` returned for the n-th leaf (counted from 1).
+StoredHashes = Callable[[int], bytes]
+
+
+def leaf_hash(leaf: bytes) -> bytes:
+    # RFC 6962 §2.1: the prefixes stop an inner node from passing as a leaf.
+    return sha256(b"\0" + leaf).digest()
+
+
+def node_hash(left: bytes, right: bytes) -> bytes:
+    return sha256(b"\1" + left + right).digest()
+
+
+class Frontier:
+    """The roots of a tree's complete subtrees, largest first: all it takes to grow the tree."""
+
+    def __init__(self, size: int = 0, peaks: Sequence[bytes] = ()) -> None:
+        self.size = size
+        self._peaks = list(peaks)
+
+    @classmethod
+    def at(cls, size: int, stored: StoredHashes) -> "Frontier":
+        return cls(size, list(_peaks(0, size, stored)))
+
+    def add(self, leaf: bytes) -> bytes:
+        """Add a leaf. Returns its hash, then the root of each subtree that it completes."""
+        completed = top = leaf_hash(leaf)
+        carry = self.size
+        while carry & 1:
+            top = node_hash(self._peaks.pop(), top)
+            completed += top
+            carry >>= 1
+        self._peaks.append(top)
+        self.size += 1
+        return completed
+
+    def root(self) -> bytes:
+        return _join(self._peaks)
+
+
+def prove_inclusion(index: int, size: int, stored: StoredHashes) -> list[bytes]:
+    """The audit path of the leaf at `index` (from 0), from its sibling up. RFC 6962 §2.1.1."""
+    return [_range_hash(start, end, stored) for start, end in _siblings(index, index + 1, size)]
+
+
+def verify_inclusion(
+    hashed_leaf: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes
+) -> None:
+    if not 0 <= index < size:
+        raise VerificationFailed(f"a tree of {size} events has no index {index}")
+    siblings = _siblings(index, index + 1, size)
+    _check_shape([hashed_leaf, *proof], len(siblings) + 1)
+    top = hashed_leaf
+    for (start, _), sibling in zip(siblings, proof, strict=True):
+        top = node_hash(sibling, top) if start < index else node_hash(top, sibling)
+    if top != root:
+        raise VerificationFailed("the record and its proof do not lead to the checkpoint's root")
+
+
+def prove_consistency(old_size: int, size: int, stored: StoredHashes) -> list[bytes]:
+    """The hashes which show that the tree only grew since `old_size`. RFC 6962 §2.1.2."""
+    if old_size in (0, size):
+        return []
+    return [_range_hash(start, end, stored) for start, end in _consistency_path(old_size, size)]
+
+
+def verify_consistency(
+    old_size: int, size: int, proof: Sequence[bytes], old_root: bytes, root: bytes
+) -> None:
+    if not 0 < old_size <= size:
+        raise VerificationFailed(f"a tree of {size} events does not extend one of {old_size}")
+    path = _consistency_path(old_size, size) if old_size < size else []
+    _check_shape(proof, len(path))
+    old_top = top = old_root
+    for (start, end), given in zip(path, proof, strict=True):
+        if end == old_size:
+            old_top = top = given
+        elif end < old_size:
+            old_top, top = node_hash(given, old_top), node_hash(given, top)
+        elif start >= old_size:
+            top = node_hash(top, given)
+    if old_top != old_root or top != root:
+        raise VerificationFailed("the newer checkpoint does not extend the older one")
+
+
+def _consistency_path(old_size: int, size: int) -> list[tuple[int, int]]:
+    # The proof climbs from the old tree's last complete subtree. If that is the whole old tree,
+    # the verifier has its hash already.
+    start = old_size & (old_size - 1)
+    return ([(start, old_size)] if start else []) + _siblings(start, old_size, size)
+
+
+def _siblings(first: int, after: int, size: int) -> list[tuple[int, int]]:
+    """The leaf ranges beside the way up from the subtree [first, after) to the root."""
+    start, end, beside = 0, size, []
+    while (start, end) != (first, after):
+        split = start + (1 << ((end - start - 1).bit_length() - 1))
+        if first < split:
+            beside.append((split, end))
+            end = split
+        else:
+            beside.append((start, split))
+            start = split
+    return beside[::-1]
+
+
+def _peaks(start: int, end: int, stored: StoredHashes) -> Iterator[bytes]:
+    while start < end:
+        level = (end - start).bit_length() - 1
+        start += 1 << level
+        yield stored(start)[level * HASH_BYTES : (level + 1) * HASH_BYTES]
+
+
+def _range_hash(start: int, end: int, stored: StoredHashes) -> bytes:
+    return _join(list(_peaks(start, end, stored)))
+
+
+def _join(peaks: Sequence[bytes]) -> bytes:
+    if not peaks:
+        return sha256().digest()
+    top = peaks[-1]
+    for peak in reversed(peaks[:-1]):
+        top = node_hash(peak, top)
+    return top
+
+
+def _check_shape(hashes: Sequence[bytes], count: int) -> None:
+    if len(hashes) != count:
+        raise VerificationFailed("the proof has the wrong number of hashes for its tree")
+    if any(len(one) != HASH_BYTES for one in hashes):
+        raise VerificationFailed(f"a hash in the proof is not {HASH_BYTES} bytes long")

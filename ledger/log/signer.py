@@ -1,0 +1,120 @@
+"""Signing checkpoints, and the files beside the signing key."""
+
+import os
+from pathlib import Path
+
+from ledger.errors import BadInput, StoreDamaged, StoreUnavailable, VerificationFailed
+from ledger.log.application import Log
+from ledger.log.locks import FileLock
+from ledger.log.merkle import Frontier
+from ledger.log.notes import SigningKey, VerifierKey
+from ledger.log.proofs import Checkpoint
+
+_SIGNING_WAIT_SECONDS = 300
+
+
+class Keys:
+    """The `keys/` folder: the signing key, and the last checkpoint that it signed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.key_path = folder / "signing.key"
+        self.checkpoint_path = folder / "checkpoint"
+
+    def can_sign(self) -> bool:
+        return os.access(self.key_path, os.R_OK) and os.access(self.folder, os.W_OK)
+
+    def create(self, key: SigningKey) -> None:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        _write_durably(self.key_path, key.secret_text() + "\n")
+
+    def last_checkpoint(self) -> str | None:
+        """None for a reader who was not given the keys."""
+        try:
+            return self.checkpoint_path.read_text("utf-8", errors="replace")
+        except OSError:
+            return None
+
+    def sign(self, log: Log) -> str:
+        """A checkpoint of the whole log, if the log only grew since this key last signed."""
+        if not self.can_sign():
+            raise StoreUnavailable(
+                f"cannot sign: that takes {self.key_path}, and leave to write beside it"
+            )
+        lock = FileLock(self.folder / "lock", _SIGNING_WAIT_SECONDS, mode=0o600)
+        try:
+            with lock:
+                return self._sign(log, self._key_of(log))
+        except OSError as error:
+            raise StoreUnavailable(f"cannot sign in {self.folder}: {error.strerror}") from None
+        finally:
+            lock.close()
+
+    def _sign(self, log: Log, key: SigningKey) -> str:
+        stored = [note for _, note in log.recorder.checkpoints(limit=1)]
+        earlier = [note for note in (self.last_checkpoint(), *stored) if note is not None]
+        try:
+            signed = [Checkpoint.open(note, key.verifier) for note in earlier]
+            tree = _extend(log, sorted(signed, key=lambda checkpoint: checkpoint.size))
+        except (BadInput, VerificationFailed) as error:
+            raise VerificationFailed(
+                f"refusing to sign, since the last checkpoint does not hold: {error}. "
+                "Run `ledger verify`"
+            ) from None
+        note = key.sign(Checkpoint(key.name, tree.size, tree.root()).text())
+        # Beside the key first: a checkpoint that anyone has seen is one that the signer remembers.
+        if note != self.last_checkpoint():
+            _write_durably(self.checkpoint_path, note)
+        if note not in stored:
+            log.recorder.insert_checkpoint(tree.size, note)
+        return note
+
+    def _key_of(self, log: Log) -> SigningKey:
+        try:
+            key = SigningKey.parse(self.key_path.read_text("utf-8", errors="replace"))
+        except BadInput:
+            raise StoreUnavailable(f"{self.key_path} is not a signing key") from None
+        if key.verifier != verifier_key(log):
+            raise VerificationFailed(f"refusing to sign: {self.key_path} is another ledger's key")
+        return key
+
+
+def verifier_key(log: Log) -> VerifierKey:
+    try:
+        return VerifierKey.parse(log.creation["verifier_key"])
+    except BadInput:
+        raise StoreDamaged("event 1 holds no verifier key; run `ledger verify`") from None
+
+
+def _extend(log: Log, signed: list[Checkpoint]) -> Frontier:
+    """Grow the last signed tree by the records since, so the new root extends it by its making."""
+    size, tree = log.size(), Frontier()
+    for checkpoint in signed:
+        if checkpoint.size > size:
+            raise VerificationFailed(f"it has {checkpoint.size} events, and the log only {size}")
+        tree = Frontier.at(checkpoint.size, log.recorder.stored_hashes)
+        if tree.root() != checkpoint.root:
+            raise VerificationFailed(f"the first {checkpoint.size} events have another root now")
+    for page in log.recorder.pages(tree.size, size):
+        for row in page:
+            if tree.add(row.record) != row.hashes or row.seq != tree.size:
+                raise VerificationFailed(f"event {tree.size} has changed since it was recorded")
+    return tree
+
+
+def _write_durably(path: Path, text: str) -> None:
+    draft = path.with_name(f"{path.name}.new")
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())
+    replace_durably(draft, path)
+
+
+def replace_durably(draft: Path, path: Path) -> None:
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

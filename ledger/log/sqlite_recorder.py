@@ -1,0 +1,161 @@
+"""The log's tables in one SQLite file."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from itertools import chain, islice
+from typing import Any
+from uuid import UUID
+
+from eventsourcing.sqlite import SQLiteApplicationRecorder
+
+from ledger.errors import StoreDamaged
+from ledger.log.recorder import PAGE_BYTES_MAX, PAGE_ROWS_MAX, EventKey, LedgerRecorder
+from ledger.log.rows import Row, StoredRecord, damaged
+from ledger.log.sqlite_datastore import LedgerDatastore
+from ledger.log.sqlite_schema import APPLICATION_ID, TABLES, TRIGGERS
+
+_SEQ_MAX = 2**63 - 1
+# SQLite lets any column hold any type; the casts give a tampered row the shape of a row.
+_SELECT = """SELECT seq, capture, id, stream, stream_version, type, CAST(record AS BLOB),
+    CAST(hashes AS BLOB), CAST(salt AS BLOB), CAST(body AS BLOB)
+    FROM events LEFT JOIN content USING (seq) WHERE """
+_BY_ID = _SELECT + "capture = ? AND id = ?"
+
+
+class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
+    datastore: LedgerDatastore
+
+    def construct_create_table_statements(self) -> list[str]:
+        return [f"PRAGMA application_id={APPLICATION_ID}", *TABLES.values(), *TRIGGERS.values()]
+
+    def create(self, secrets: dict[str, bytes]) -> None:
+        with self.writing() as db:
+            self.create_table()
+            db.executemany("INSERT INTO secrets VALUES (?, ?)", secrets.items())
+
+    def writing(self) -> AbstractContextManager[Any]:
+        return self.datastore.transaction(commit=True)
+
+    def last(self) -> tuple[int, bytes]:
+        found = self._all("SELECT seq, CAST(hashes AS BLOB) FROM events ORDER BY seq DESC LIMIT 1")
+        return found[0] if found else (0, b"")
+
+    def page(self, after: int, stop: int, types: Sequence[str] = ()) -> list[Row]:
+        of_types = f"AND type IN ({','.join('?' * len(types))})" if types else ""
+        query = f"{_SELECT} seq > ? AND seq <= ? {of_types} ORDER BY seq LIMIT {PAGE_ROWS_MAX}"
+        page, size = [], 0
+        with self.datastore.transaction(commit=False) as db:
+            for columns in db.execute(query, (after, stop, *types)):
+                page.append(Row._make(columns))
+                size += len(columns[6]) + len(columns[9] or b"")
+                if size > PAGE_BYTES_MAX:
+                    break
+        return page
+
+    def find(self, keys: Iterable[EventKey]) -> dict[EventKey, Row]:
+        with self.datastore.transaction(commit=False) as db:
+            return {key: Row._make(row) for key in keys for row in db.execute(_BY_ID, key)}
+
+    def stream_versions(self, streams: Iterable[str]) -> dict[str, int]:
+        query = "SELECT coalesce(max(stream_version), 0) + 0 FROM events WHERE stream = ?"
+        with self.datastore.transaction(commit=False) as db:
+            return {stream: db.execute(query, (stream,)).fetchone()[0] for stream in streams}
+
+    def stored_hashes(self, seq: int) -> bytes:
+        for (hashes,) in self._all("SELECT CAST(hashes AS BLOB) FROM events WHERE seq = ?", seq):
+            return bytes(hashes)
+        raise damaged(seq)
+
+    def insert_rows(self, rows: Sequence[Row], lookups: Sequence[tuple[str, int]]) -> None:
+        with self.writing() as db:
+            db.executemany(
+                "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [row[:8] for row in rows]
+            )
+            if content := [(row.seq, row.salt, row.content) for row in rows if row.content]:
+                db.executemany("INSERT INTO content VALUES (?, ?, ?)", content)
+            if lookups:
+                db.executemany("INSERT INTO lookups (key, seq) VALUES (?, ?)", lookups)
+
+    def lookup(self, key: str, limit: int | None = None) -> list[int]:
+        query = "SELECT seq FROM lookups WHERE key = ? ORDER BY seq DESC LIMIT ?"
+        return [seq for (seq,) in self._all(query, key, limit or -1)]
+
+    def lookups(self, after: int, stop: int) -> set[tuple[str, int]]:
+        return set(
+            self._all("SELECT key, seq FROM lookups WHERE seq > ? AND seq <= ?", after, stop)
+        )
+
+    def checkpoints(self, limit: int | None = None) -> list[tuple[int, str]]:
+        query = "SELECT size, CAST(note AS TEXT) FROM checkpoints ORDER BY size DESC LIMIT ?"
+        return self._all(query, limit or -1)
+
+    def insert_checkpoint(self, size: int, note: str) -> None:
+        with self.writing() as db:
+            db.execute("INSERT INTO checkpoints VALUES (?, ?)", (size, note))
+
+    def secrets(self) -> dict[str, bytes]:
+        return dict(self._all("SELECT name, CAST(value AS BLOB) FROM secrets"))
+
+    def audit(self) -> list[str]:
+        path = self.datastore.path
+        schema = dict(
+            self._all(
+                "SELECT name, sql FROM sqlite_master WHERE name NOT LIKE 'sqlite!_%' ESCAPE '!'"
+            )
+        )
+        guards_gone = [name for name in TRIGGERS if name not in schema]
+        for name in schema | TABLES:
+            if schema.get(name) != (TABLES | TRIGGERS).get(name):
+                raise StoreDamaged(
+                    f"{name!r:.80} in the schema of {path} is not as the format has it"
+                )
+        # This is what holds the indexes, which retries and gates read, equal to the rows.
+        for (finding,) in self._all("PRAGMA integrity_check(1)"):
+            if finding != "ok":
+                raise StoreDamaged(f"{path} is damaged: {finding}")
+        for table in ("events", "content", "lookups"):
+            for (seq,) in self._all(
+                f"SELECT seq FROM {table} WHERE typeof(seq) != 'integer' OR seq < 1"
+                " OR seq > (SELECT max(seq) FROM events) LIMIT 1"
+            ):
+                raise StoreDamaged(
+                    f"the {table} table has a row at seq {seq!r:.40}, outside the log"
+                )
+        return [f"the trigger {name}, which refuses changes, was removed" for name in guards_gone]
+
+    def close(self) -> None:
+        self.datastore.close()
+
+    def select_events(
+        self,
+        originator_id: UUID | str,
+        *,
+        gt: int | None = None,
+        lte: int | None = None,
+        desc: bool = False,
+        limit: int | None = None,
+    ) -> list[StoredRecord]:
+        query = (
+            f"{_SELECT} stream = ? AND stream_version > ? AND stream_version <= ?"
+            f" ORDER BY stream_version {'DESC' if desc else 'ASC'} LIMIT ?"
+        )
+        bounds = (gt or 0, _SEQ_MAX if lte is None else lte, limit or -1)
+        return [Row._make(row).stored() for row in self._all(query, originator_id, *bounds)]
+
+    def select_notifications(
+        self,
+        start: int | None,
+        limit: int,
+        stop: int | None = None,
+        topics: Sequence[str] = (),
+        *,
+        inclusive_of_start: bool = True,
+    ) -> list[StoredRecord]:
+        after = (start or 0) - inclusive_of_start
+        pages = self.pages(after, _SEQ_MAX if stop is None else stop, topics)
+        return [row.stored() for row in islice(chain.from_iterable(pages), limit)]
+
+    def _all(self, query: str, *parameters: object) -> list[Any]:
+        with self.datastore.transaction(commit=False) as db:
+            rows: list[Any] = db.execute(query, parameters).fetchall()
+            return rows

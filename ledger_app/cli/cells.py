@@ -1,0 +1,80 @@
+"""Values as text that stays text in a terminal, a spreadsheet or a JSON reader."""
+
+import json
+import math
+import re
+from datetime import date, datetime, time
+from decimal import Decimal
+
+from ledger.times import format_time
+
+# Unicode calls these printable, yet they draw nothing: fillers, joiners and variation selectors.
+_BLANKS = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    "\U000e0100-\U000e01ef]"
+)
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")  # noqa: RUF001 (spreadsheets read both widths)
+
+
+class Json(str):
+    """Text that is JSON already, and is nested in JSON output rather than quoted."""
+
+
+def visible(text: str, keep: str = "") -> str:
+    """Spell out each control, bidirectional or invisible character, but those in `keep`."""
+    if text.isprintable() and (text.isascii() or not _BLANKS.search(text)):
+        return text
+    return "".join(
+        char if char in keep or (char.isprintable() and not _BLANKS.match(char)) else _spell(char)
+        for char in text
+    )
+
+
+def as_text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, datetime) and value.tzinfo is not None:
+        return format_time(value).replace(".000000Z", "Z")
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, dict | list | tuple):
+        return as_json(value)
+    return str(value)
+
+
+def as_csv(value: object) -> str:
+    text = visible(as_text(value), keep="\n\t")
+    return f"'{text}" if isinstance(value, str) and _FORMULA.match(text) else text
+
+
+def as_json(value: object) -> str:
+    if isinstance(value, Json):
+        return _escaped(value)
+    if value is None:
+        return "null"
+    if isinstance(value, int | Decimal) or (isinstance(value, float) and math.isfinite(value)):
+        return as_text(value)
+    if isinstance(value, dict):
+        members = (f"{as_json(as_text(key))}: {as_json(one)}" for key, one in value.items())
+        return f"{{{', '.join(members)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(as_json, value))}]"
+    return _escaped(json.dumps(as_text(value), ensure_ascii=False))
+
+
+def _escaped(document: str) -> str:
+    """The same JSON value, safe to print. Raw tabs and line ends lie only between tokens."""
+    if document.isprintable():
+        return document
+    return "".join(
+        char if char.isprintable() else " " if char in "\t\r\n" else json.dumps(char)[1:-1]
+        for char in document
+    )
+
+
+def _spell(char: str) -> str:
+    return char.encode("unicode_escape").decode()

@@ -1,0 +1,200 @@
+"""Commands that sign, prove and verify."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from ledger.errors import BadInput, VerificationFailed, naming
+from ledger_app.cli.options import Format, FormatOption, LedgerOption
+from ledger_app.cli.output import print_result, progress_bar
+
+commands = typer.Typer()
+
+# A proof may carry its record, in base64.
+_PROOF_BYTES_MAX = 16 * 2**20
+
+
+@commands.command()
+def key(ledger: LedgerOption = None, form: FormatOption = Format.TABLE) -> None:
+    """Print the verifier key. It is public: give it to your auditor.
+
+    \b
+    Example:
+      ledger key > ledger.vkey
+    """
+    from ledger import Ledger
+
+    with Ledger(ledger, read_only=True) as opened:
+        print_result({"key": opened.key}, form, opened.key)
+
+
+@commands.command()
+def checkpoint(ledger: LedgerOption = None, form: FormatOption = Format.TABLE) -> None:
+    """Sign and print a checkpoint of the whole log.
+
+    Keep it where the ledger's operator cannot change it: it is what exposes a rewrite.
+
+    \b
+    Example:
+      ledger checkpoint > march.checkpoint
+    """
+    from ledger import Ledger
+    from ledger.log.notes import to_base64
+    from ledger.log.proofs import Checkpoint
+
+    with Ledger(ledger) as opened, _answering_no(form):
+        note = opened.checkpoint()
+    signed = Checkpoint.unverified(note)
+    fields = {"origin": signed.origin, "size": signed.size, "root": to_base64(signed.root)}
+    print_result(fields | {"checkpoint": note}, form, note)
+
+
+@commands.command()
+def prove(
+    seq: Annotated[int | None, typer.Argument(help="The event to prove")] = None,
+    with_record: Annotated[
+        bool, typer.Option("--with-record", help="Carry the record, so the proof verifies alone.")
+    ] = False,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Instead, prove that the log extends this checkpoint."),
+    ] = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Prove that an event is in the log, as a C2SP tlog-proof.
+
+    \b
+    Examples:
+      ledger prove 42 --with-record > 42.tlog-proof
+      ledger prove --since march.checkpoint > growth.proof
+    """
+    from ledger import Ledger
+
+    with Ledger(ledger) as opened, _answering_no(form):
+        if seq is not None and since is None:
+            proof = opened.prove(seq, with_record=with_record)
+        elif seq is None and since is not None:
+            proof = opened.prove_consistency(_read_checkpoint(since))
+        else:
+            raise BadInput("give either an event's seq or --since FILE")
+    print_result({"seq": seq, "proof": proof}, form, proof)
+
+
+@commands.command()
+def verify(
+    checkpoints: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--checkpoint", metavar="FILE", help="One kept outside the ledger. Repeatable."
+        ),
+    ] = None,
+    vkey: Annotated[
+        str | None,
+        typer.Option("--key", metavar="VKEY", help="The key that you trust, or a file holding it."),
+    ] = None,
+    proof: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Instead, check this proof. It needs --key, no ledger."),
+    ] = None,
+    record: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="For --proof: the event's line from `log --raw`."),
+    ] = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Check every record, hash, signature and cache. It only reads.
+
+    Damage of any kind is exit 1, with the first bad seq.
+
+    \b
+    Examples:
+      ledger verify
+      ledger verify --checkpoint march.checkpoint --key ledger.vkey
+      ledger verify --proof 42.tlog-proof --key ledger.vkey
+    """
+    notes = [_read_checkpoint(path) for path in checkpoints or ()]
+    trusted = None if vkey is None else _read_key(vkey)
+    if record is not None and proof is None:
+        raise BadInput("--record goes with --proof")
+    with _answering_no(form, verdict=True):
+        if proof is None:
+            _verify_ledger(ledger, notes, trusted, form)
+        else:
+            _verify_proof(proof, record, notes, trusted, form)
+
+
+def _verify_ledger(ledger: str | None, notes: list[str], vkey: str | None, form: Format) -> None:
+    import projections
+
+    with progress_bar() as progress:
+        verified = projections.verify(ledger, checkpoints=notes, key=vkey, progress=progress)
+    lines = [
+        f"OK: {verified.events:,} events are as recorded, {verified.signed:,} of them signed"
+        + (f" and {verified.anchored:,} anchored outside." if verified.anchored else "."),
+        f"Root: {verified.root}",
+        f"Key:  {verified.key} ({'as given' if vkey else 'as the ledger itself states it'})",
+        # They bound what OK means, so they stay with it when it is saved as evidence.
+        *(f"Note: {warning}." for warning in verified.warnings),
+    ]
+    print_result({"ok": True, **asdict(verified)}, form, "\n".join(lines))
+
+
+def _verify_proof(
+    path: str, record_path: str | None, notes: list[str], vkey: str | None, form: Format
+) -> None:
+    from ledger import verify_proof
+    from ledger.files import read_text
+
+    if vkey is None:
+        raise BadInput("--proof needs --key: a proof is only as good as the key that you trust")
+    if len(notes) > 1:
+        raise BadInput("--proof takes one --checkpoint at most")
+    text = read_text(path, _PROOF_BYTES_MAX)
+    record = read_text(record_path, _PROOF_BYTES_MAX).strip().encode() if record_path else None
+    with naming(path):
+        proven = verify_proof(text, vkey, record=record, checkpoint=notes[0] if notes else None)
+    if proven.record is None:
+        claim = f"the signed log of {proven.events:,} events extends the checkpoint given."
+    else:
+        claim = f"this is event {proven.seq} of a signed log of {proven.events:,}:\n{proven.record}"
+    print_result({"ok": True, **asdict(proven)}, form, f"OK: {claim}")
+
+
+@contextmanager
+def _answering_no(form: Format, verdict: bool = False) -> Iterator[None]:
+    """A failed check is an answer too. Where a note was expected, its place is left empty."""
+    try:
+        yield
+    except VerificationFailed as failure:
+        result = {"ok": False, "first_bad_seq": failure.seq, "error": str(failure)}
+        if form is Format.TABLE and not verdict:
+            raise
+        print_result(result, form, f"FAILED: {failure}")
+        raise typer.Exit(1) from None
+
+
+def _read_checkpoint(path: str) -> str:
+    from ledger.files import read_text
+    from ledger.log.notes import NOTE_BYTES_MAX
+    from ledger.log.proofs import Checkpoint, as_saved
+
+    note = as_saved(read_text(path, NOTE_BYTES_MAX))
+    with naming(path):
+        Checkpoint.unverified(note)
+    return note
+
+
+def _read_key(given: str) -> str:
+    from ledger.files import read_text
+    from ledger.log.notes import NOTE_BYTES_MAX, VerifierKey
+
+    is_file = given == "-" or os.path.exists(given)  # noqa: PTH110 (never raises)
+    text = read_text(given, NOTE_BYTES_MAX) if is_file else given
+    with naming("--key"):
+        return str(VerifierKey.parse(text))

@@ -1,0 +1,155 @@
+"""Commands that put events in a ledger."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ledger_app.cli.options import Format, FormatOption, LedgerOption
+from ledger_app.cli.output import print_result, print_rows, progress_bar, say
+
+if TYPE_CHECKING:
+    from ledger.importers.importing import FileReport
+
+commands = typer.Typer()
+
+_COUNTS = ("records", "new_calls", "new_events", "already_recorded", "conflicts", "unreadable")
+
+
+@commands.command()
+def init(
+    origin: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The name on its checkpoints. Default: a random one"),
+    ] = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Make an empty ledger with its signing key.
+
+    \b
+    Examples:
+      ledger init
+      ledger init --ledger audit --origin example.com/agents
+    """
+    from ledger import Ledger
+
+    with Ledger.init(ledger, origin=origin) as made:
+        print_result({"ledger": made.location, "key": made.key}, form)
+
+
+@commands.command()
+def demo(
+    events: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many events; its story needs about 60.")
+    ] = 1000,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Generate a history, with a Git repository and traces.
+
+    It needs a new or empty ledger, since events can never be taken out again.
+
+    \b
+    Examples:
+      ledger demo --ledger demo
+      ledger demo --ledger big --events 100000
+    """
+    from ledger_app.demo import generate, tour
+
+    with progress_bar() as progress:
+        made = generate(ledger, events, progress)
+    print_result(asdict(made), form)
+    if form is Format.TABLE:
+        tour.show(made)
+
+
+@commands.command()
+def append(
+    file: Annotated[str, typer.Argument(help="JSON Lines, gzipped if it ends in .gz; - for stdin")],
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Record observed events, one JSON object a line.
+
+    Each has type, call_id, occurred_at and actor. One bad line, and nothing is recorded.
+    Appending the same events again adds nothing.
+
+    \b
+    Examples:
+      ledger append events.jsonl
+      echo '{"type": "call.started", "call_id": "c1", "actor": "bot",
+             "occurred_at": "2026-03-01T09:30:00Z"}' | tr -d '\\n' | ledger append -
+    """
+    from ledger import Ledger
+    from ledger.files import require_present
+
+    require_present([file])
+    with Ledger(ledger, create=True) as opened, progress_bar() as progress:
+        report = opened.append_file(file, progress=progress)
+    if report.assumed_utc:
+        say(f"warning: UTC was assumed for times with no offset, in {report.assumed_utc} events")
+    text = f"Recorded {report.new:,} new events; {report.already_recorded:,} were there already."
+    print_result(asdict(report), form, text)
+
+
+@commands.command("import")
+def import_(
+    paths: Annotated[list[str], typer.Argument(help="Files and folders; - for stdin")],
+    source: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="claude-code, codex or otlp. Default: recognise each"),
+    ] = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Record the logs that your agents already wrote.
+
+    Reads Claude Code transcripts, Codex rollouts and OTLP/JSON traces. Run it as often as you
+    like: only what is new is added. What cannot be read is reported, and the rest is kept.
+
+    \b
+    Examples:
+      ledger import ~/.claude/projects ~/.codex/sessions
+      ledger import traces.jsonl.gz --source otlp --format json
+    """
+    from ledger import Ledger
+    from ledger.files import require_present
+
+    require_present(paths)
+    with Ledger(ledger, create=True) as opened, progress_bar() as progress:
+        reports = opened.import_logs(*paths, source=source, progress=progress)
+    for report in reports:
+        for problem in report.problems:
+            say(f"warning: {problem}")
+        if (unlisted := report.conflicts + report.unreadable - len(report.problems)) > 0:
+            say(f"warning: {report.path}: and {unlisted:,} more")
+    if form is Format.JSON:
+        files = [vars(report) for report in reports]
+        skipped = sum(report.source is None for report in reports)
+        print_result({**_totals(reports), "skipped_files": skipped, "files": files}, form)
+    elif form is Format.CSV:
+        rows = ([one.path, one.source, *_totals([one]).values()] for one in reports)
+        print_rows(["path", "source", *_COUNTS, "ignored"], rows, form)
+    else:
+        _print_by_source(reports)
+
+
+def _totals(reports: "list[FileReport]") -> dict[str, int]:
+    counts = {name: sum(getattr(report, name) for report in reports) for name in _COUNTS}
+    return counts | {"ignored": sum(report.ignored.total() for report in reports)}
+
+
+def _print_by_source(reports: "list[FileReport]") -> None:
+    rows = []
+    for source in sorted({report.source for report in reports}, key=lambda name: name or "~"):
+        own = [report for report in reports if report.source == source]
+        rows.append([source or "(skipped)", len(own), *_totals(own).values()])
+    headings = ["source", "files", "records", "new calls", "new events", "known", "conflicts"]
+    print_rows([*headings, "unreadable", "ignored"], rows, Format.TABLE)
+    ignored = sum((report.ignored for report in reports), Counter[str]())
+    if ignored:
+        kinds = ", ".join(f"{kind:.40} ({count:,})" for kind, count in ignored.most_common(4))
+        more = ", and more that --format json lists" if len(ignored) > 4 else ""
+        say(f"Ignored records hold no prompt, call or result: {kinds}{more}.")

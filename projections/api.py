@@ -1,0 +1,85 @@
+"""Reading, rebuilding and verifying the read models."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from secrets import token_hex
+
+from ledger.api import Ledger, Location, folder_of
+from ledger.errors import StoreDamaged, StoreUnavailable, VerificationFailed
+from ledger.governance.approvals import Approval
+from ledger.log.verification import Verification
+from ledger.progress import Progress, unwatched
+from ledger.times import as_utc
+from projections import tracked
+from projections.approval_state import APPROVALS, restore
+
+_TRACKED = (APPROVALS,)
+
+
+def approvals(ledger: Location = None, *, now: datetime | str | None = None) -> list[Approval]:
+    """Every approval in the log, oldest first, with expiry judged at `now`."""
+    folder = folder_of(ledger)
+    with folder.open(read_only=True) as log:
+        query = "SELECT state FROM approvals ORDER BY opened_seq"
+        rows = tracked.select(APPROVALS, log, folder.cache, query)
+        moment = log.now() if now is None else as_utc(now)
+    try:
+        return [restore(state).at(moment) for (state,) in rows]
+    except (KeyError, TypeError, ValueError):
+        raise StoreDamaged("the approvals in the cache are damaged; run `ledger rebuild`") from None
+
+
+def rebuild(ledger: Location = None, *, progress: Progress = unwatched) -> int:
+    """Discard `cache/` and replay the log. Returns the number of events."""
+    from projections.mirror import Mirror
+
+    folder = folder_of(ledger)
+    with folder.open(read_only=True) as log:
+        _ = log.creation
+        try:
+            if folder.cache.is_symlink() or folder.cache.is_file():
+                folder.cache.unlink()
+            # Moved aside first, so that a reader at work never finds half a cache.
+            discarded = folder.path / f"cache.{token_hex(4)}.old"
+            with suppress(FileNotFoundError):
+                folder.cache.rename(discarded)
+            for old in folder.path.glob("cache.*.old"):
+                shutil.rmtree(old, ignore_errors=True)
+            folder.cache.mkdir(exist_ok=True)
+        except OSError as error:
+            raise StoreUnavailable(f"cannot rebuild {folder.cache}: {error.strerror}") from None
+        size = log.size()
+        for file in Mirror(log, folder.cache).open(size, progress):
+            file.close()
+        for projection in _TRACKED:
+            tracked.select(projection, log, folder.cache, "SELECT 1", progress)
+        return size
+
+
+def verify(
+    ledger: Location = None,
+    *,
+    checkpoints: Iterable[str] = (),
+    key: str | None = None,
+    progress: Progress = unwatched,
+) -> Verification:
+    """`Ledger.verify`, and then everything in `cache/` that an answer could come from."""
+    folder = folder_of(ledger)
+    try:
+        with Ledger(folder.path, read_only=True) as opened:
+            verified = opened.verify(checkpoints=checkpoints, key=key, progress=progress)
+        if not os.path.isdir(folder.cache):  # noqa: PTH112 (never raises)
+            return verified
+        from projections.mirror import Mirror
+
+        with folder.open(read_only=True) as log:
+            warnings = Mirror(log, folder.cache).verify(progress)
+            for projection in _TRACKED:
+                tracked.verify(projection, log, folder.cache)
+    except StoreDamaged as error:
+        raise VerificationFailed(str(error)) from None
+    return replace(verified, warnings=(*verified.warnings, *warnings))

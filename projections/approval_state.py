@@ -1,0 +1,63 @@
+"""Where each approval stands."""
+
+from datetime import datetime
+from itertools import takewhile
+from sqlite3 import Connection
+from typing import Any
+
+import orjson
+
+from ledger import events
+from ledger.governance.approvals import Approval, fold
+from ledger.log.application import Log
+from ledger.log.rows import Row
+from projections.tracked import Projection
+
+_VERDICTS = (events.ApprovalGranted.type, events.ApprovalRejected.type, events.ApprovalRevoked.type)
+_TIMES = ("requested_at", "decided_at", "expires_at", "used_at")
+
+
+def _apply(db: Connection, log: Log, page: list[Row]) -> None:
+    # Hearsay can arrive out of order, so a touched call is folded again from its first event.
+    for stream, opened_at in _touched(db, page).items():
+        approval = log.replay(
+            stream, lambda records: fold(takewhile(lambda r: r.seq <= page[-1].seq, records))
+        )
+        if approval is not None:
+            db.execute(
+                "INSERT INTO approvals VALUES (?, ?, ?)"
+                " ON CONFLICT (stream) DO UPDATE SET state = excluded.state",
+                (stream, opened_at, orjson.dumps(approval)),
+            )
+
+
+def _touched(db: Connection, page: list[Row]) -> dict[str, int]:
+    """Most calls never need approval, and their events are not worth decoding."""
+    touched: dict[str, int] = {}
+    for row in page:
+        if (
+            row.type in _VERDICTS
+            or b'"action":"require_approval"' in row.record
+            or (row.type == events.CallStarted.type and _is_known(db, row.stream))
+        ):
+            touched.setdefault(row.stream, row.seq)
+    return touched
+
+
+def _is_known(db: Connection, stream: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM approvals WHERE stream = ?", (stream,)).fetchone())
+
+
+def restore(state: bytes) -> Approval:
+    fields: dict[str, Any] = orjson.loads(state)
+    fields |= {name: datetime.fromisoformat(fields[name]) for name in _TIMES if fields[name]}
+    return Approval(**fields)
+
+
+APPROVALS = Projection(
+    name="approvals",
+    version=1,
+    columns="stream TEXT PRIMARY KEY, opened_seq INTEGER NOT NULL, state BLOB NOT NULL",
+    types=(events.CallDecided.type, events.CallStarted.type, *_VERDICTS),
+    apply=_apply,
+)

@@ -1,0 +1,179 @@
+"""The Parquet mirror of the log, which is what DuckDB reads.
+
+Which segments exist follows from the log's size alone, and a segment's name says what it holds.
+So there is no manifest and no lock: readers that race build the same files.
+"""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, cast
+
+import pyarrow as pa
+
+from ledger.errors import StoreUnavailable, VerificationFailed
+from ledger.log.application import Log
+from ledger.progress import Progress, unwatched
+from projections import segments
+
+# Eight segments of one size are compacted into one of the next.
+SEGMENT_SIZES = (262_144, 32_768, 4_096, 512)
+_DRAFT_ABANDONED_SECONDS = 3600
+
+
+def layout(size: int) -> Iterator[tuple[int, int]]:
+    """The first and last seq of each segment, for a log of this size."""
+    done = 0
+    for step in SEGMENT_SIZES:
+        while size - done >= step:
+            yield done + 1, done + step
+            done += step
+    if done < size:
+        yield done + 1, size
+
+
+class Mirror:
+    def __init__(self, log: Log, cache: Path) -> None:
+        self._log = log
+        # Builds of pyarrow differ in the bytes that they write, so each keeps its own mirror.
+        build = hashlib.sha256(repr(pa.cpp_build_info).encode()).hexdigest()[:8]
+        self._folder = cache / f"mirror-{segments.LAYOUT}-{build}"
+
+    def open(self, size: int, progress: Progress = unwatched) -> list[IO[bytes]]:
+        """Events 1 to `size` as open files, which outlive compaction and `rebuild`.
+
+        A segment that is missing, damaged or of another history is built again first.
+        """
+
+        def reached(seq: int) -> None:
+            progress("Mirroring", seq, size)
+
+        names = self._names()
+        with ExitStack() as opened:
+            files = [
+                opened.enter_context(
+                    self._intact(first, last, names) or self._build(first, last, reached)
+                )
+                for first, last in layout(size)
+            ]
+            self._sweep()
+            opened.pop_all()
+        return files
+
+    def verify(self, progress: Progress = unwatched) -> list[str]:
+        """Write each segment again and compare. Returns warnings."""
+        names, size, warnings = self._names(), self._log.size(), []
+        for name in names:
+            first, last = _range_of(name)
+            if not 0 < first <= last:
+                continue
+            if last > size or not name.startswith(self._prefix(first, last)):
+                warnings.append(
+                    f"the cache has seen events {first} to {last} of another history than this "
+                    "log's: it was restored, replaced or cut short. No query reads them"
+                )
+                continue
+            with suppress(FileNotFoundError, PermissionError, IsADirectoryError):
+                self._compare(name, first, last, partial(_report, progress, size))
+        return warnings[:1]
+
+    def _compare(self, name: str, first: int, last: int, reached: Callable[[int], None]) -> None:
+        with (self._folder / name).open("rb") as held:
+            sink = _Digesting()
+            segments.write_segment(self._log, first, last, cast(IO[bytes], sink), reached)
+            if sink.hash.hexdigest() != _digest(held):
+                seq = segments.first_difference(self._log, first, last, held)
+                raise VerificationFailed(
+                    f"the mirror differs from the log at or after event {seq}, in "
+                    f"{self._folder / name}. The log is whole: `ledger rebuild` repairs this",
+                    seq,
+                )
+
+    def _prefix(self, first: int, last: int) -> str:
+        return f"{first:012}-{last:012}-{self._log.root(last).hex()[:16]}-"
+
+    def _names(self) -> list[str]:
+        try:
+            return sorted(path.name for path in self._folder.iterdir())
+        except OSError:
+            return []
+
+    def _intact(self, first: int, last: int, names: list[str]) -> IO[bytes] | None:
+        prefix = self._prefix(first, last)
+        for name in names:
+            if name.startswith(prefix):
+                with suppress(OSError):
+                    file = (self._folder / name).open("rb")
+                    if name == f"{prefix}{_digest(file)}.parquet":
+                        return file
+                    file.close()
+                    (self._folder / name).unlink()
+        return None
+
+    def _build(self, first: int, last: int, reached: Callable[[int], None]) -> IO[bytes]:
+        draft = self._folder / f"draft-{os.urandom(8).hex()}"
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            file: IO[bytes] = draft.open("x+b")
+        except OSError:
+            # A read-only ledger is still queried; the segment just is not kept.
+            file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
+        try:
+            segments.write_segment(self._log, first, last, file, reached)
+            file.flush()
+            # Not synced: a segment that a power cut tears no longer matches its name.
+            with suppress(OSError):
+                draft.rename(self._folder / f"{self._prefix(first, last)}{_digest(file)}.parquet")
+        except BaseException as error:
+            with suppress(OSError):
+                draft.unlink()
+            with suppress(OSError):
+                file.close()
+            if isinstance(error, OSError):
+                raise StoreUnavailable(f"cannot write the mirror: {error}") from None
+            raise
+        return file
+
+    def _sweep(self) -> None:
+        # Listed before the size is read, so that a newer reader's segments are not taken as stale.
+        names = self._names()
+        wanted = tuple(self._prefix(*bounds) for bounds in layout(self._log.size()))
+        for path in (self._folder / name for name in names if not name.startswith(wanted)):
+            with suppress(OSError):
+                if (
+                    not path.name.startswith("draft-")
+                    or time.time() - path.stat().st_mtime > _DRAFT_ABANDONED_SECONDS
+                ):
+                    path.unlink()
+
+
+class _Digesting:
+    """A file that keeps only the hash of what is written to it."""
+
+    closed = False
+
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+
+    def write(self, part: bytes) -> int:
+        self.hash.update(part)
+        return len(part)
+
+
+def _report(progress: Progress, size: int, seq: int) -> None:
+    progress("Checking the mirror", seq, size)
+
+
+def _range_of(name: str) -> tuple[int, int]:
+    first, last = name[:12], name[13:25]
+    return (int(first), int(last)) if first.isdecimal() and last.isdecimal() else (0, 0)
+
+
+def _digest(file: IO[bytes]) -> str:
+    file.seek(0)
+    return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()

@@ -1,0 +1,122 @@
+"""One Parquet segment of the mirror: a pure function of a range of the log."""
+
+import io
+from collections.abc import Callable, Iterator
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+import pyarrow.parquet as pq
+
+from ledger.log.application import Log
+from ledger.log.mapper import known_type
+from ledger.log.rows import Row, damaged
+
+# Raise this when the columns or their encoding change, and old mirrors are left unread.
+LAYOUT = 1
+ROW_GROUP_ROWS_MAX = 65_536
+ROW_GROUP_BYTES_MAX = 48 * 2**20
+
+_TEXT, _NUMBER, _TIME = pa.string(), pa.int64(), pa.timestamp("us", "UTC")
+_ENVELOPE = {
+    "seq": _NUMBER,
+    "id": _TEXT,
+    "type": _TEXT,
+    "version": _NUMBER,
+    "stream": _TEXT,
+    "stream_version": _NUMBER,
+    "occurred_at": _TIME,
+    "recorded_at": _TIME,
+    **dict.fromkeys(("actor", "actor_kind", "assurance", "on_behalf_of", "capture"), _TEXT),
+    **dict.fromkeys(("producer", "producer_version", "source_digest"), _TEXT),
+    "source_line": _NUMBER,
+    **dict.fromkeys(("session_id", "trace_id", "span_id", "git_commit"), _TEXT),
+    "git_dirty": pa.bool_(),
+    "caused_by": pa.list_(_TEXT),
+    "content_digest": _TEXT,
+    "content_size": _NUMBER,
+}
+# Fields of `data` that most questions group or join by, which are too slow to find in JSON.
+_PROMOTED = dict.fromkeys(("call_id", "tool", "action", "rule", "outcome"), _TEXT)
+_SCHEMA = pa.schema(_ENVELOPE | _PROMOTED | {"data": pa.json_(), "content": pa.json_()})
+_PARSE = pyarrow.json.ParseOptions(
+    explicit_schema=pa.schema(_ENVELOPE | {"data": pa.struct(_PROMOTED)}),
+    unexpected_field_behavior="ignore",
+)
+
+
+def write_segment(
+    log: Log, first: int, last: int, sink: IO[bytes], reached: Callable[[int], None]
+) -> None:
+    """The same events give the same bytes under one build of pyarrow; `verify` relies on it."""
+    statistics = ["seq", "type", "capture", "occurred_at", "recorded_at"]
+    with pq.ParquetWriter(sink, _SCHEMA, compression="zstd", write_statistics=statistics) as writer:
+        group: list[pa.Table] = []
+        for table in tables(log, first, last):
+            group.append(table)
+            reached(table["seq"][-1].as_py())
+            if (
+                sum(map(len, group)) >= ROW_GROUP_ROWS_MAX
+                or sum(part.nbytes for part in group) >= ROW_GROUP_BYTES_MAX
+            ):
+                writer.write_table(pa.concat_tables(group))
+                group.clear()
+        if group:
+            writer.write_table(pa.concat_tables(group))
+
+
+def first_difference(log: Log, first: int, last: int, segment: IO[bytes]) -> int:
+    """The first event that a wrong segment misstates; `first` if the fault is in no one row."""
+    try:
+        held = (
+            row for batch in pq.ParquetFile(segment).iter_batches(1024) for row in batch.to_pylist()
+        )
+        for table in tables(log, first, last):
+            for row in table.to_pylist():
+                if next(held, None) != row:
+                    return int(row["seq"])
+    except (pa.ArrowException, OSError, ValueError, OverflowError):
+        pass
+    return first
+
+
+def tables(log: Log, first: int, last: int) -> Iterator[pa.Table]:
+    expected = first
+    for page in log.recorder.pages(first - 1, last):
+        if page[-1].seq - expected + 1 != len(page):
+            raise damaged(next(seq for seq, row in enumerate(page, expected) if row.seq != seq))
+        table = _table(page) or _blame(page)
+        kinds = table.group_by(["type", "version"], use_threads=False).aggregate([("seq", "min")])
+        for kind in kinds.to_pylist():
+            known_type(kind["seq_min"], kind["type"], kind["version"] or 1)
+        yield table
+        expected += len(page)
+    if expected <= last:
+        raise damaged(expected)
+
+
+def _table(page: list[Row]) -> pa.Table | None:
+    records = [row.record for row in page]
+    lines = b"\n".join(records)
+    try:
+        one_block = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+        parsed = pyarrow.json.read_json(io.BytesIO(lines), one_block, _PARSE)
+        if parsed["seq"].to_pylist() != [row.seq for row in page]:
+            return None
+        # A quote inside a string is escaped, so this is found only as the record's last key.
+        data = [record.partition(b',"data":')[2][:-1] for record in records]
+        columns = [parsed[name] for name in _ENVELOPE]
+        columns += [pc.struct_field(parsed["data"], name) for name in _PROMOTED]
+        columns += [_json(data), _json([row.content for row in page])]
+        return pa.table(columns, schema=_SCHEMA)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _blame(page: list[Row]) -> pa.Table:
+    raise damaged(next((row for row in page if _table([row]) is None), page[0]).seq)
+
+
+def _json(texts: list[bytes] | list[bytes | None]) -> pa.Array:
+    return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.binary()).cast(_TEXT))

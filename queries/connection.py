@@ -1,0 +1,115 @@
+"""A private, in-memory DuckDB with the ledger's views."""
+
+import os
+import tempfile
+import weakref
+from bisect import bisect_right
+from collections.abc import Iterable
+from datetime import datetime
+from importlib.resources import files
+from secrets import token_hex
+from typing import IO
+
+import duckdb
+import pyarrow as pa
+
+from ledger.api import Location, folder_of
+from ledger.errors import BadInput
+from ledger.files import StrPath
+from ledger.log.application import Log
+from ledger.progress import Progress, unwatched
+from ledger.times import as_utc, format_time
+from projections.mirror import Mirror
+from queries.git import read_changes, read_commits
+from queries.traces import read_spans
+
+# Each may use those before it.
+VIEWS = (
+    *("git_commits", "git_changes", "spans", "base", "events", "prompts"),
+    *("tool_calls", "decisions", "approvals", "receipts", "call_commits"),
+)
+
+Paths = StrPath | Iterable[StrPath]
+
+
+def connect(
+    ledger: Location = None,
+    *,
+    repos: Paths = (),
+    traces: Paths = (),
+    as_of: int | str | datetime | None = None,
+    git_changes: bool = True,
+    progress: Progress = unwatched,
+) -> duckdb.DuckDBPyConnection:
+    """A snapshot of the ledger: connect again to see later events.
+
+    `as_of` is a seq, or a time of recording; it is also the "now" by which approvals expire.
+    `git_changes=False` leaves out that view, which takes a diff of every commit in `repos`.
+    """
+    folder, repos = folder_of(ledger), _listed(repos)
+    with folder.open(read_only=True) as log:
+        _ = log.creation
+        size = log.size()
+        last, now = _cutoff(log, size, as_of)
+        outside = {"git_commits": read_commits(repos), "spans": read_spans(_listed(traces))}
+        if git_changes:
+            outside["git_changes"] = read_changes(repos)
+        segments = Mirror(log, folder.cache).open(size, progress)
+
+    db = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            # DuckDB would spill recorded content into the current folder.
+            "temp_directory": f"{tempfile.gettempdir()}/ledger-{token_hex(8)}",
+        }
+    )
+    db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false; CREATE SCHEMA base")
+    _attach_mirror(db, segments, last)
+    db.execute(f"CREATE MACRO as_of_seq() AS {last}")
+    db.execute(f"CREATE MACRO as_of_time() AS TIMESTAMPTZ '{format_time(now)}'")
+    db.execute(f"CREATE MACRO base.has_repos() AS {bool(repos)}")
+    for name, table in outside.items():
+        _load(db, name, table)
+    for view in VIEWS:
+        if git_changes or view != "git_changes":
+            db.execute(files("queries").joinpath(f"views/{view}.sql").read_text("utf-8"))
+    return db
+
+
+def _cutoff(log: Log, size: int, as_of: int | str | datetime | None) -> tuple[int, datetime]:
+    """The last seq in view, and the moment at which expiry is judged."""
+    if as_of is None:
+        return size, log.now()
+    if isinstance(as_of, str) and as_of.strip().isdecimal():
+        as_of = int(as_of[:40])
+    if isinstance(as_of, int):
+        if not 1 <= as_of <= size:
+            raise BadInput(
+                f"as of {as_of}: the log runs from seq 1 to {size}. A date is written 2026-03-01"
+            )
+        return as_of, log.recorded_at(as_of)
+    try:
+        moment = as_utc(as_of)
+    except BadInput as error:
+        raise BadInput(f"as of: {error}, or a seq") from None
+    # `recorded_at` never goes back, so a time is a seq.
+    return bisect_right(range(1, size + 1), moment, key=log.recorded_at), moment
+
+
+def _attach_mirror(db: duckdb.DuckDBPyConnection, segments: list[IO[bytes]], last: int) -> None:
+    # By descriptor, since compaction may unlink the files while a notebook is open.
+    paths = ", ".join(f"'/dev/fd/{file.fileno()}'" for file in segments)
+    db.execute(f"CREATE VIEW base.mirror AS FROM read_parquet([{paths}]) WHERE seq <= {last}")
+    weakref.finalize(db, lambda: [file.close() for file in segments])
+
+
+def _load(db: duckdb.DuckDBPyConnection, name: str, table: pa.Table) -> None:
+    # Copied in, because a registered table is not seen from the connection's cursors.
+    db.register("incoming", table)
+    db.execute(f"CREATE TABLE base.{name} AS FROM incoming")
+    db.unregister("incoming")
+
+
+def _listed(paths: Paths) -> list[StrPath]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)

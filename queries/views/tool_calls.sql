@@ -1,0 +1,72 @@
+-- A row for each tool call. Calls are grouped by stream, which includes the capture, so hearsay
+-- that reuses an enforced call's id is another row and cannot alter the first.
+CREATE VIEW tool_calls AS
+WITH call_events AS (
+    SELECT *, type IN ('call.requested', 'call.decided') AS asks
+    FROM base.history
+    WHERE call_id IS NOT NULL
+),
+calls AS (
+    SELECT
+        call_id,
+        capture,
+        min(seq) AS seq,
+        arg_min(occurred_at, turn) AS occurred_at,
+        arg_min(data, turn) FILTER (asks) AS request,
+        arg_min(tool, turn) AS tool,
+        arg_min(content, turn) FILTER (asks) AS asked,
+        arg_min(content, turn) FILTER (type = 'call.started') AS run,
+        arg_min(actor, turn) FILTER (type NOT LIKE 'approval.%') AS actor,
+        arg_min(on_behalf_of, turn) FILTER (type NOT LIKE 'approval.%') AS on_behalf_of,
+        arg_min(session_id, turn) AS session_id,
+        arg_min(trace_id, turn) AS trace_id,
+        arg_min(span_id, turn) AS span_id,
+        arg_min(git_commit, turn) AS git_commit,
+        arg_min(producer, turn) AS producer,
+        arg_min(caused_by[1], turn) FILTER (asks) AS prompt_id,
+        arg_max(action, turn) AS action,
+        arg_max_null(rule, turn) FILTER (type = 'call.decided') AS rule,
+        arg_max(type, turn) FILTER (type LIKE 'approval.%') AS verdict,
+        bool_or(type = 'call.started') AS started,
+        min(occurred_at) FILTER (type = 'call.started') AS started_at,
+        arg_max(outcome, turn) AS outcome,
+        arg_max_null(occurred_at, turn) FILTER (type = 'call.finished') AS finished_at,
+        arg_max(data, turn) FILTER (type = 'call.finished') AS receipt,
+        arg_max_null(content, turn) FILTER (type = 'call.finished') AS returned
+    FROM call_events
+    GROUP BY capture, call_id
+    -- A log's result whose call is in no imported file stays in `receipts` alone.
+    HAVING capture != 'imported' OR bool_or(asks)
+)
+SELECT
+    call_id,                                        -- As appended, or `source:id` for an import
+    coalesce(request ->> 'native_id', call_id) AS native_id,  -- The producer's own id
+    capture,                                        -- enforced, observed, imported or inferred
+    seq,                                            -- Its first event
+    occurred_at,                                    -- When it was asked for
+    actor,                                          -- The agent
+    on_behalf_of,                                   -- Whom the agent acted for
+    session_id,                                     -- The agent's session
+    trace_id,                                       -- Joins to `spans`
+    span_id,                                        -- Joins to `spans`
+    git_commit,                                     -- The commit that it ran at, if recorded
+    tool,                                           -- The tool's name
+    coalesce(asked -> 'args', run -> 'args') AS args,  -- Its arguments, as JSON
+    asked ->> 'workdir' AS workdir,                 -- The folder that it ran in
+    action,                                         -- The latest decision; NULL if none is recorded
+    rule,                                           -- The rule behind that decision
+    CASE
+        WHEN outcome IS NOT NULL THEN outcome
+        WHEN started THEN 'unknown'
+        WHEN action = 'deny' THEN 'denied'
+        WHEN verdict = 'approval.rejected' THEN 'rejected'
+        ELSE 'unknown'
+    END AS outcome,  -- ok, error, rejected (by a person), denied, interrupted or unknown
+    (receipt ->> 'exit_code')::BIGINT AS exit_code,  -- From the latest receipt
+    returned -> 'result' AS result,                 -- From the latest receipt, as JSON
+    started_at,                                     -- When it started, if a start is recorded
+    finished_at,                                    -- The time of the latest receipt
+    prompt_id,                                      -- The prompt that it answers; joins to `prompts`
+    request ->> 'parent_call_id' AS parent_call_id,  -- The call that started its sub-agent
+    producer                                        -- The program or format that it came from
+FROM calls;
