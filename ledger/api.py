@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 from ledger.errors import BadInput, StoreDamaged, StoreUnavailable, VerificationFailed
 from ledger.events import Record
 from ledger.files import InputFile, StrPath, open_input
-from ledger.importers.appending import AppendReport, append_observed
+from ledger.importers.appending import AppendReport, append_observed, append_one
 from ledger.log import merkle, verification
 from ledger.log.folder import LOCK_WAIT_SECONDS, Folder
 from ledger.log.notes import VerifierKey
@@ -78,8 +78,9 @@ class Ledger:
 
     def append(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> AppendReport:
         """Record one observed event, or many. It returns once they are synced to disk."""
-        given = [events] if isinstance(events, Mapping) else events
-        return append_observed(self._log, enumerate(given, 1), "event")
+        if isinstance(events, dict | Mapping):
+            return append_one(self._log, events)
+        return append_observed(self._log, enumerate(events, 1), "event")
 
     def append_file(self, path: StrPath, *, progress: Progress = unwatched) -> AppendReport:
         """Record a JSON Lines file of observed events, and sign a checkpoint."""

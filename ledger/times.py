@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+import orjson
+
 from ledger.errors import BadInput
 
 
@@ -24,7 +26,7 @@ def parse_time(value: object) -> datetime:
 
 def as_utc(value: object) -> datetime:
     """The instant that an ISO 8601 text or a datetime names. With no offset, it is UTC."""
-    moment = parse_time(value)
+    moment = value if type(value) is datetime else parse_time(value)
     if moment.tzinfo is UTC:
         return moment
     if moment.tzinfo is None:
@@ -37,7 +39,8 @@ def as_utc(value: object) -> datetime:
 
 def format_time(moment: datetime) -> str:
     """Fixed width, so that text order is time order."""
-    return as_utc(moment).isoformat(timespec="microseconds")[:-6] + "Z"
+    text = orjson.dumps(as_utc(moment), option=orjson.OPT_UTC_Z).decode()[1:-1]
+    return text if moment.microsecond else f"{text[:-1]}.000000Z"
 
 
 def is_formatted(text: str) -> bool:

@@ -23,10 +23,9 @@ from projections.mirror import Mirror
 from queries.git import read_changes, read_commits
 from queries.traces import read_spans
 
-# Each may use those before it.
 VIEWS = (
-    *("git_commits", "git_changes", "spans", "base", "events", "prompts"),
-    *("tool_calls", "decisions", "approvals", "receipts", "call_commits"),
+    *("events", "prompts", "tool_calls", "decisions", "approvals", "receipts"),
+    *("call_commits", "git_commits", "git_changes", "spans"),
 )
 
 Paths = StrPath | Iterable[StrPath]
@@ -68,12 +67,11 @@ def connect(
     _attach_mirror(db, segments, last)
     db.execute(f"CREATE MACRO as_of_seq() AS {last}")
     db.execute(f"CREATE MACRO as_of_time() AS TIMESTAMPTZ '{format_time(now)}'")
-    db.execute(f"CREATE MACRO base.has_repos() AS {bool(repos)}")
     for name, table in outside.items():
         _load(db, name, table)
-    for view in VIEWS:
-        if git_changes or view != "git_changes":
-            db.execute(files("queries").joinpath(f"views/{view}.sql").read_text("utf-8"))
+    for name in ("base_with_repos" if repos else "base_without_repos", "base", *VIEWS):
+        if git_changes or name != "git_changes":
+            db.execute(files("queries").joinpath(f"views/{name}.sql").read_text("utf-8"))
     return db
 
 
@@ -101,7 +99,19 @@ def _attach_mirror(db: duckdb.DuckDBPyConnection, segments: list[IO[bytes]], las
     # By descriptor, since compaction may unlink the files while a notebook is open.
     paths = ", ".join(f"'/dev/fd/{file.fileno()}'" for file in segments)
     db.execute(f"CREATE VIEW base.mirror AS FROM read_parquet([{paths}]) WHERE seq <= {last}")
-    weakref.finalize(db, lambda: [file.close() for file in segments])
+    # The database holds on to a view's source, so the files stay open as long as any cursor.
+    db.execute("USE base")
+    db.from_arrow(_OpenSegments(segments)).create_view("segments")
+    db.execute("USE main")
+
+
+class _OpenSegments:
+    def __init__(self, segments: list[IO[bytes]]) -> None:
+        self._descriptors = pa.table({"descriptor": [file.fileno() for file in segments]})
+        weakref.finalize(self, lambda: [file.close() for file in segments])
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._descriptors.__arrow_c_stream__(requested_schema)
 
 
 def _load(db: duckdb.DuckDBPyConnection, name: str, table: pa.Table) -> None:

@@ -27,6 +27,8 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]{21}[AQgw]==|[A-Za-z0-9+/]{10}[AEIMQUYcgkosw
 
 def normal_trace_id(text: str) -> str:
     """W3C and OTLP spellings become lower-case hex. Any other text is a name, and stays."""
+    if len(text) == 32 and not text.strip("0123456789abcdef"):
+        return text
     parent = _TRACEPARENT.match(text)
     return parent[1] if parent else _normal_id(text, 16)
 

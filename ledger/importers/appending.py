@@ -9,8 +9,8 @@ from typing import Any
 
 from ledger.errors import BadInput, Conflict, StoreUnavailable
 from ledger.importers.observed import observed_event
-from ledger.log.application import BATCH_EVENTS_MAX, Log, batches, describe_conflict
-from ledger.log.rows import Entry, Row, differences
+from ledger.log.application import BATCH_EVENTS_MAX, Log, batches
+from ledger.log.rows import Entry, Row, describe_conflict, differences
 from ledger.progress import Progress, unwatched
 
 Batch = tuple[list[int], list[Entry]]
@@ -40,6 +40,13 @@ def append_observed(
     return appending.report
 
 
+def append_one(log: Log, given: object) -> AppendReport:
+    """The same without the batching, for a host that records each event as it happens."""
+    event, assumed_utc = observed_event(given)
+    [(seq, new, _)] = log.recorder.append([log.mapper.to_stored_event(event)])
+    return AppendReport(int(new), int(not new), int(assumed_utc), seq)
+
+
 class _Appending:
     def __init__(self, log: Log, place: str) -> None:
         self.report = AppendReport()
@@ -59,7 +66,7 @@ class _Appending:
     def record(self, batch: Batch) -> None:
         lines, entries = batch
         try:
-            results = self._log.append_entries(entries)
+            results = self._log.recorder.append(entries)
         except Conflict as error:
             raise Conflict(f"{self._place} {lines[error.index]}: {error}") from None
         for result in results:
@@ -84,13 +91,13 @@ class _Appending:
             raise StoreUnavailable(f"cannot set the input aside in TMPDIR: {error}") from None
 
     def _unrecorded(self, batch: Batch) -> Iterator[tuple[int, Entry]]:
-        known = self._log.recorder.find((entry.capture, entry.id) for entry in batch[1])
-        for line, entry in zip(*batch, strict=True):
-            if first := known.get((entry.capture, entry.id)):
-                self._refuse_if_changed(line, entry, first)
-                self._count(first.seq, new=False)
-            else:
+        recorder = self._log.recorder
+        for line, entry, (seq, _) in zip(*batch, recorder.survey(batch[1]), strict=True):
+            if seq is None:
                 yield line, entry
+            else:
+                self._refuse_if_changed(line, entry, recorder.row(seq))
+                self._count(seq, new=False)
 
     def _refuse_if_changed(self, line: int, retry: Entry, first: Entry | Row) -> None:
         if fields := differences(retry, first):
@@ -122,7 +129,7 @@ class _Spool:
     def entries(self, after: int, stop: int) -> Iterator[tuple[int, Entry]]:
         rows = self._db.execute("SELECT * FROM spool WHERE rowid > ? AND rowid <= ?", (after, stop))
         for line, id_, stream, type_, state, salt, content, keys in rows:
-            yield line, Entry(stream, 0, type_, state, "observed", id_, salt, content, keys.split())
+            yield line, Entry(stream, type_, state, "observed", id_, salt, content, keys.split())
 
     def repeats(self) -> Iterator[tuple[int, Entry, Entry]]:
         """Each later use of an id, with the first."""

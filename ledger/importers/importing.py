@@ -75,7 +75,7 @@ def import_files(
 
 def _import(log: Log, file: InputFile, importer: Importer, report: FileReport) -> Iterator[None]:
     for lines, entries in batches(_entries(log, file, importer, report)):
-        results = log.append_entries(entries, keep_first=True)
+        results = log.recorder.append(entries, keep_first=True)
         for line, entry, result in zip(lines, entries, results, strict=True):
             if result.new:
                 report.new_events += 1

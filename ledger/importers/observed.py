@@ -11,7 +11,7 @@ from ledger import events
 from ledger.errors import BadInput
 from ledger.events import Event
 from ledger.events.fields import ActorKind, describe, is_commit_hash
-from ledger.times import as_utc, parse_time
+from ledger.times import as_utc, format_time, parse_time
 
 _IDENTITY = ("type", "call_id", "occurred_at", "actor")
 # Hosts write "" for an id that they do not have.
@@ -115,7 +115,7 @@ def _read_times(fields: dict[str, Any]) -> bool:
 def _derived_id(fields: dict[str, Any]) -> str:
     call_id = fields["call_id"]
     identity = (
-        f"{fields['type']}\0{call_id}\0{fields['occurred_at'].isoformat()}\0{fields['actor']}"
+        f"{fields['type']}\0{call_id}\0{format_time(fields['occurred_at'])}\0{fields['actor']}"
     )
     digest = sha256(identity.encode(errors="replace")).hexdigest()[:32]
     # A call's events share a prefix, so they share a page of the index. A bad call_id is left

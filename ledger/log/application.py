@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from eventsourcing.application import AggregateNotFoundError, Application
 from eventsourcing.persistence import InfrastructureFactory
 from eventsourcing.popo import POPOFactory
 from eventsourcing.utils import Environment, EnvType
 
-from ledger.errors import Conflict, StoreDamaged, StoreUnavailable
+from ledger.errors import StoreDamaged, StoreUnavailable
 from ledger.events import Event, Record
 from ledger.log.mapper import RecordMapper
 from ledger.log.merkle import Frontier
-from ledger.log.recorder import EventKey, LedgerRecorder
-from ledger.log.rows import Entry, Row, damaged, differences, record_fields
+from ledger.log.recorder import Appended, LedgerRecorder
+from ledger.log.rows import Entry, damaged, record_fields
 from ledger.release import FORMAT
 from ledger.times import as_utc
 
@@ -26,14 +26,6 @@ BATCH_EVENTS_MAX = 10_000
 BATCH_BYTES_MAX = 32 * 2**20
 
 State = TypeVar("State")
-
-
-class Appended(NamedTuple):
-    """Where an event is. For a retry, `differs` names any fields unlike the first try's."""
-
-    seq: int
-    new: bool
-    differs: tuple[str, ...] = ()
 
 
 class Log(Application[str]):
@@ -67,29 +59,7 @@ class Log(Application[str]):
 
     def append(self, *events: Event) -> list[Appended]:
         """Record events together. A retry returns the first result; a changed one is refused."""
-        return self.append_entries([self.mapper.to_stored_event(event) for event in events])
-
-    def append_entries(self, entries: Sequence[Entry], keep_first: bool = False) -> list[Appended]:
-        """With `keep_first`, a changed retry is reported in the result instead of refused."""
-        keys = [(entry.capture, entry.id) for entry in entries]
-        fresh: dict[EventKey, Entry] = {}
-        retries: dict[int, tuple[str, ...]] = {}
-        with self.transaction():
-            known = self.recorder.find(keys)
-            for index, (key, entry) in enumerate(zip(keys, entries, strict=True)):
-                first = known.get(key) or fresh.get(key)
-                if first is None:
-                    fresh[key] = entry
-                    continue
-                retries[index] = differences(entry, first)
-                if retries[index] and not keep_first:
-                    raise Conflict(describe_conflict(entry, first, retries[index]), index)
-            placed = self.recorder.insert_events(list(fresh.values())) if fresh else []
-        seqs = dict(zip(fresh, placed, strict=True))
-        return [
-            Appended(seqs.get(key) or known[key].seq, index not in retries, retries.get(index, ()))
-            for index, key in enumerate(keys)
-        ]
+        return self.recorder.append([self.mapper.to_stored_event(event) for event in events])
 
     def replay(self, stream: str, fold: Callable[[Iterable[Record]], State | None]) -> State | None:
         """Fold one stream's records, in seq order, into its state."""
@@ -135,11 +105,6 @@ class Log(Application[str]):
             return self.recorder.secrets()[SUBJECT_KEY]
         except KeyError:
             raise StoreDamaged("the key for subject tags is missing from the store") from None
-
-
-def describe_conflict(retry: Entry, first: Entry | Row, fields: Sequence[str]) -> str:
-    where = f"is already event {first.seq}" if isinstance(first, Row) else "is given twice"
-    return f"the id {retry.id!r:.200} {where}, and differs in {', '.join(fields)}"
 
 
 def batches(numbered: Iterable[tuple[int, Entry]]) -> Iterator[tuple[list[int], list[Entry]]]:

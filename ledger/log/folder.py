@@ -11,7 +11,7 @@ from ledger.errors import StoreDamaged, StoreUnavailable
 from ledger.events import LedgerCreated
 from ledger.files import StrPath
 from ledger.log.application import SUBJECT_KEY, Log
-from ledger.log.locks import FileLock
+from ledger.log.locks import FileLock, locked
 from ledger.log.notes import SigningKey
 from ledger.log.signer import Keys, replace_durably
 from ledger.log.sqlite_datastore import LedgerDatastore
@@ -59,18 +59,15 @@ class Folder:
         if self.has_log():
             return False
         key = SigningKey.generate(f"ledger/{token_hex(8)}" if origin is None else origin)
-        lock = FileLock(self.path / "lock", LOCK_WAIT_SECONDS)
         try:
             self._claim()
-            with lock:
+            with locked(self.path / "lock", LOCK_WAIT_SECONDS):
                 if self.has_log():
                     return False
                 self.keys.create(key)
                 self._create_log(key)
         except OSError as error:
             raise StoreUnavailable(f"cannot create {self.path}: {error.strerror}") from None
-        finally:
-            lock.close()
         with self.open() as log:
             self.keys.sign(log)
         return True

@@ -4,6 +4,8 @@ import fcntl
 import os
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ledger.errors import StoreUnavailable
@@ -21,9 +23,9 @@ class FileLock:
         self._threads = threading.Lock()
         self._descriptor: int | None = None
 
-    def __enter__(self) -> None:
+    def acquire(self) -> None:
         deadline = time.monotonic() + self._timeout
-        if not self._threads.acquire(timeout=self._timeout):
+        if not self._threads.acquire(True, self._timeout):
             raise self._timed_out()
         try:
             self._lock_file(deadline)
@@ -31,7 +33,7 @@ class FileLock:
             self._threads.release()
             raise
 
-    def __exit__(self, *_: object) -> None:
+    def release(self) -> None:
         if self._descriptor is not None:
             fcntl.flock(self._descriptor, fcntl.LOCK_UN)
         self._threads.release()
@@ -62,3 +64,16 @@ class FileLock:
         return StoreUnavailable(
             f"another writer has held {self._path} for over {self._timeout:g} s; try again"
         )
+
+
+@contextmanager
+def locked(path: Path, timeout: float, mode: int = 0o666) -> Iterator[None]:
+    lock = FileLock(path, timeout, mode)
+    try:
+        lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+    finally:
+        lock.close()

@@ -34,25 +34,23 @@ class RecordMapper(Mapper[str]):
     def to_stored_event(self, domain_event: Event) -> Entry:  # type: ignore[override]
         kind, given, stream = type(domain_event), domain_event.__dict__, domain_event.stream
         fields: dict[str, Any] = {"type": kind.type, "version": kind.version, "stream": stream}
-        for name in ENVELOPE_FIELDS:
-            if (value := given[name]) is not None:
-                fields[name] = value
+        fields |= _present(given, ENVELOPE_FIELDS)
         salt = content = None
-        if held := {name: given[name] for name in kind.content_fields if given[name] is not None}:
+        if held := _present(given, kind.content_fields):
             salt, content = urandom(rows.SALT_BYTES), values.encode(held)
-            _within(len(content), CONTENT_BYTES_MAX, "the content")
             fields["content_digest"] = rows.content_digest(salt, content)
             fields["content_size"] = len(content)
+            if len(content) > CONTENT_BYTES_MAX:
+                raise _too_large("the content", CONTENT_BYTES_MAX)
         if domain_event.subjects:
             fields["subject_digests"] = sorted(set(map(self.subject_digest, domain_event.subjects)))
         # Last, so that a reader can cut it out as text.
-        fields["data"] = {name: given[name] for name in kind.data_fields if given[name] is not None}
+        fields["data"] = _present(given, kind.data_fields)
         state = orjson.dumps(fields, option=orjson.OPT_UTC_Z)
-        _within(len(state), RECORD_BYTES_MAX, "the record")
-        return Entry(
-            *(stream, 0, kind.type, state, given["capture"], given["id"]),
-            *(salt, content, rows.lookup_keys(fields)),
-        )
+        if len(state) > RECORD_BYTES_MAX:
+            raise _too_large("the record", RECORD_BYTES_MAX)
+        keys = rows.lookup_keys(fields)
+        return Entry(stream, kind.type, state, given["capture"], given["id"], salt, content, keys)
 
     def to_domain_event(self, stored_event: StoredEvent) -> Record:  # type: ignore[override]
         assert isinstance(stored_event, StoredRecord)
@@ -81,6 +79,9 @@ def known_type(seq: int, name: str, version: int) -> type[Event]:
     return kind
 
 
-def _within(size: int, limit: int, what: str) -> None:
-    if size > limit:
-        raise BadInput(f"{what} is larger than the limit of {limit // 2**20} MiB")
+def _present(given: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := given[name]) is not None}
+
+
+def _too_large(what: str, limit: int) -> BadInput:
+    return BadInput(f"{what} is larger than the limit of {limit // 2**20} MiB")

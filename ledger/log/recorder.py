@@ -4,18 +4,34 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from eventsourcing.persistence import ApplicationRecorder, StoredEvent
 
 from ledger import times
+from ledger.errors import Conflict
 from ledger.log.merkle import Frontier
-from ledger.log.rows import Entry, Row, Tip, damaged, place, record_fields
+from ledger.log.rows import (
+    Entry,
+    Row,
+    Tip,
+    damaged,
+    describe_conflict,
+    differences,
+    place,
+    record_fields,
+)
 
 PAGE_ROWS_MAX = 4096
 PAGE_BYTES_MAX = 16 * 2**20
 
-EventKey = tuple[str, str]  # capture, id
+
+class Appended(NamedTuple):
+    """Where an event is. For a retry, `differs` names any fields unlike the first try's."""
+
+    seq: int
+    new: bool
+    differs: tuple[str, ...] = ()
 
 
 class LedgerRecorder(ApplicationRecorder):
@@ -41,18 +57,15 @@ class LedgerRecorder(ApplicationRecorder):
         """Rows with after < seq <= stop, in order: at least one, and about a page at most."""
 
     @abstractmethod
-    def find(self, keys: Iterable[EventKey]) -> dict[EventKey, Row]:
-        """The rows that already have these ids."""
-
-    @abstractmethod
-    def stream_versions(self, streams: Iterable[str]) -> dict[str, int]:
-        """Each stream's last version, or 0."""
+    def survey(self, entries: Iterable[Entry]) -> list[tuple[int | None, int | None]]:
+        """For each entry, the seq that has its id already, and its stream's last version."""
 
     @abstractmethod
     def stored_hashes(self, seq: int) -> bytes: ...
 
     @abstractmethod
-    def insert_rows(self, rows: Sequence[Row], lookups: Sequence[tuple[str, int]]) -> None: ...
+    def insert_rows(self, rows: Sequence[Row], lookups: Sequence[tuple[str, int]]) -> None:
+        """Called only inside `writing()`."""
 
     @abstractmethod
     def lookup(self, key: str, limit: int | None = None) -> list[int]:
@@ -80,14 +93,35 @@ class LedgerRecorder(ApplicationRecorder):
     def close(self) -> None: ...
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> list[int]:
-        """Number entries under the write lock: a database's own sequences leave gaps."""
-        entries = cast(Sequence[Entry], stored_events)
+        return [result.seq for result in self.append(cast(Sequence[Entry], stored_events))]
+
+    def append(self, entries: Sequence[Entry], keep_first: bool = False) -> list[Appended]:
+        """Record the entries whose ids are new. A retry gets the first try's seq.
+
+        A changed retry refuses them all or, with `keep_first`, is reported in its result.
+        """
+        results: list[Appended] = []
+        fresh: dict[tuple[str, str], tuple[int, Entry]] = {}
+        versions: dict[str, int] = {}
         with self.writing():
-            versions = self.stream_versions({entry.originator_id for entry in entries})
-            rows = list(place(entries, self.tip(), versions, times.format_time(self.clock())))
-            pairs = zip(entries, rows, strict=True)
-            self.insert_rows(rows, [(key, row.seq) for one, row in pairs for key in one.lookups])
-        return [row.seq for row in rows]
+            # Numbered here, under the write lock: a database's own sequences leave gaps.
+            tip = self.tip()
+            for entry, (seq, version) in zip(entries, self.survey(entries), strict=True):
+                key = (entry.capture, entry.id)
+                if seq is None and key not in fresh:
+                    seq = tip.frontier.size + len(fresh) + 1
+                    fresh[key], versions[entry.originator_id] = (seq, entry), version or 0
+                    results.append(Appended(seq, True))
+                    continue
+                seq, first = fresh[key] if seq is None else (seq, self.row(seq))
+                differs = differences(entry, first)
+                if differs and not keep_first:
+                    raise Conflict(describe_conflict(entry, first, differs), len(results))
+                results.append(Appended(seq, False, differs))
+            if fresh:
+                now = times.format_time(self.clock())
+                self.insert_rows(*place(fresh.values(), tip, versions, now))
+        return results
 
     def tip(self) -> Tip:
         """The end of the log. Call it only under the write lock."""

@@ -1,18 +1,20 @@
 """Format 1 as bytes: an entry on its way in, and the row that it becomes. No I/O."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 import orjson
-from eventsourcing.persistence import Notification, StoredEvent
+from eventsourcing.persistence import Notification
 
 from ledger import values
 from ledger.errors import StoreDamaged
 from ledger.log.merkle import Frontier
 
 SALT_BYTES = 16
+
+_POSITION = b'{"seq":%d,"stream_version":%d,"recorded_at":"%b",%b'
 
 # Where and when the log took an event, and by what route: a retry may differ in these.
 _NOT_AS_GIVEN = frozenset(
@@ -24,11 +26,15 @@ _NOT_AS_GIVEN = frozenset(
 )
 
 
-@dataclass(frozen=True)
-class Entry(StoredEvent):
-    """An event made ready outside the write lock. `state` is its record, less its position."""
+class Entry(NamedTuple):
+    """An event made ready outside the write lock. `state` is its record, less its position.
+
+    It stands in for `eventsourcing`'s `StoredEvent`, which takes four times as long to make.
+    """
 
     originator_id: str
+    topic: str
+    state: bytes
     capture: str
     id: str
     salt: bytes | None
@@ -72,19 +78,24 @@ class Tip:
     recorded_at: str = ""
 
 
-def place(entries: Sequence[Entry], tip: Tip, versions: dict[str, int], now: str) -> Iterator[Row]:
-    """Give each entry the next position, moving `tip` and the streams' `versions` along."""
-    tip.recorded_at = max(tip.recorded_at, now)
-    opening = b'{"seq":%%d,"stream_version":%%d,"recorded_at":"%b",%%b' % tip.recorded_at.encode()
-    for entry in entries:
-        seq, stream = tip.frontier.size + 1, entry.originator_id
+def place(
+    entries: Iterable[tuple[int, Entry]], tip: Tip, versions: dict[str, int], now: str
+) -> tuple[list[Row], list[tuple[str, int]]]:
+    """The rows and index keys of numbered entries. It moves `tip` and the streams' `versions`."""
+    if now > tip.recorded_at:
+        tip.recorded_at = now
+    recorded_at, add_leaf = tip.recorded_at.encode(), tip.frontier.add
+    rows, lookups = [], []
+    for seq, entry in entries:
+        stream = entry.originator_id
         versions[stream] = version = versions[stream] + 1
-        record = opening % (seq, version, entry.state[1:])
-        tip.hashes = hashes = tip.frontier.add(record)
-        yield Row(
-            *(seq, entry.capture, entry.id, stream, version, entry.topic),
-            *(record, hashes, entry.salt, entry.content),
-        )
+        record = _POSITION % (seq, version, recorded_at, entry.state[1:])
+        tip.hashes = hashes = add_leaf(record)
+        columns = (seq, entry.capture, entry.id, stream, version, entry.topic, record, hashes)
+        rows.append(Row._make((*columns, entry.salt, entry.content)))
+        for key in entry.lookups:
+            lookups.append((key, seq))
+    return rows, lookups
 
 
 def content_digest(salt: bytes, content: bytes) -> str:
@@ -93,7 +104,8 @@ def content_digest(salt: bytes, content: bytes) -> str:
 
 def lookup_keys(fields: Mapping[str, Any]) -> Sequence[str]:
     """The keys under which a record is indexed. They follow from the leaf, for `verify`."""
-    return [f"subject/{digest}" for digest in fields.get("subject_digests", ())]
+    digests = fields.get("subject_digests")
+    return [f"subject/{digest}" for digest in digests] if digests else ()
 
 
 def record_fields(seq: int, record: bytes) -> dict[str, Any]:
@@ -135,3 +147,8 @@ def differences(retry: Entry, first: Entry | Row) -> tuple[str, ...]:
         for name in old | new
         if name not in _NOT_AS_GIVEN and not values.same(old.get(name), new.get(name))
     )
+
+
+def describe_conflict(retry: Entry, first: Entry | Row, fields: Sequence[str]) -> str:
+    where = f"is already event {first.seq}" if isinstance(first, Row) else "is given twice"
+    return f"the id {retry.id!r:.200} {where}, and differs in {', '.join(fields)}"

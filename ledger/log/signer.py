@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ledger.errors import BadInput, StoreDamaged, StoreUnavailable, VerificationFailed
 from ledger.log.application import Log
-from ledger.log.locks import FileLock
+from ledger.log.locks import locked
 from ledger.log.merkle import Frontier
 from ledger.log.notes import SigningKey, VerifierKey
 from ledger.log.proofs import Checkpoint
@@ -41,14 +41,11 @@ class Keys:
             raise StoreUnavailable(
                 f"cannot sign: that takes {self.key_path}, and leave to write beside it"
             )
-        lock = FileLock(self.folder / "lock", _SIGNING_WAIT_SECONDS, mode=0o600)
         try:
-            with lock:
+            with locked(self.folder / "lock", _SIGNING_WAIT_SECONDS, mode=0o600):
                 return self._sign(log, self._key_of(log))
         except OSError as error:
             raise StoreUnavailable(f"cannot sign in {self.folder}: {error.strerror}") from None
-        finally:
-            lock.close()
 
     def _sign(self, log: Log, key: SigningKey) -> str:
         stored = [note for _, note in log.recorder.checkpoints(limit=1)]

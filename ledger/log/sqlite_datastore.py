@@ -2,10 +2,10 @@
 
 import os
 import sqlite3
-import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from threading import get_ident
 from typing import Any
 
 from eventsourcing.domain import EventSourcingError
@@ -27,27 +27,32 @@ _PASSING_FAULTS = frozenset(
 class _Pool(SQLiteConnectionPool):
     def __init__(self, path: Path, read_only: bool) -> None:
         super().__init__(db_name=str(path), max_overflow=256)
-        self._path = path
-        self._read_only = read_only
+        self.path = path
+        self.read_only = read_only
+        self.process = os.getpid()
+
+    def refuse_fork(self) -> None:
+        if os.getpid() != self.process:
+            raise StoreUnavailable("an open ledger cannot cross a fork: open it in the new process")
 
     def connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            f"{self._path.as_uri()}?{self._mode()}",
+            f"{self.path.as_uri()}?{self._mode()}",
             uri=True,
             check_same_thread=False,
             isolation_level=None,
         )
-        connection.execute(f"PRAGMA query_only={int(self._read_only)}")
+        connection.execute(f"PRAGMA query_only={int(self.read_only)}")
         # The file is evidence from elsewhere as often as it is ours.
         connection.execute("PRAGMA trusted_schema=OFF")
         connection.execute("PRAGMA cache_size=-65536")
         return connection
 
     def _mode(self) -> str:
-        writable = os.access(self._path, os.W_OK) and os.access(self._path.parent, os.W_OK)
-        if Path(f"{self._path}-wal").exists():
+        writable = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+        if Path(f"{self.path}-wal").exists():
             # A reader must not fold a crashed writer's log into the file that it examines.
-            return "mode=ro" if self._read_only or not writable else "mode=rw"
+            return "mode=ro" if self.read_only or not writable else "mode=rw"
         # `mode=ro` would leave side files behind, or fail where it cannot make them.
         return "mode=rw" if writable else "immutable=1"
 
@@ -55,75 +60,111 @@ class _Pool(SQLiteConnectionPool):
         return SQLiteConnection(self.connect(), max_age=None)
 
 
-class LedgerDatastore(SQLiteDatastore):
-    """Pooled connections to read, and one to write under a file lock.
+class Writer:
+    """The one connection that writes. Entering it takes the lock and begins; entering again joins.
 
     The lock covers every commit, and so every WAL checkpoint: up to SQLite 3.51.2, a checkpoint
     that races another process's commit can lose it.
     """
 
+    # Valid for the thread that has entered.
+    db: sqlite3.Connection
+
+    def __init__(self, pool: _Pool, lock: FileLock) -> None:
+        self.thread: int | None = None
+        self._pool = pool
+        self._lock = lock
+        self._depth = 0
+        self._connected = False
+
+    def __enter__(self) -> sqlite3.Connection:
+        if self.thread == (thread := get_ident()):
+            self._depth += 1
+            return self.db
+        self._pool.refuse_fork()
+        self._lock.acquire()
+        try:
+            if not self._connected:
+                self._connect()
+            self.db.execute("BEGIN IMMEDIATE")
+        except BaseException as error:
+            self._end(error)
+            raise
+        self.thread = thread
+        return self.db
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._depth:
+            self._depth -= 1
+            if isinstance(error, sqlite3.Error):
+                raise store_error(self._pool.path, error) from error
+            return
+        try:
+            if error is None:
+                self.db.execute("COMMIT")
+        except BaseException as failure:
+            error = failure
+            raise
+        finally:
+            self._end(error)
+
+    def close(self) -> None:
+        self._lock.close()
+        if self._connected:
+            self._connected = False
+            self.db.close()
+
+    def _end(self, error: BaseException | None) -> None:
+        self.thread = None
+        try:
+            if error is not None and self._connected:
+                with suppress(sqlite3.Error):
+                    self.db.rollback()
+        finally:
+            self._lock.release()
+        if isinstance(error, sqlite3.Error):
+            raise store_error(self._pool.path, error) from error
+
+    def _connect(self) -> None:
+        if self._pool.read_only or self._pool.closed:
+            raise StoreUnavailable(f"{self._pool.path} is not open for writing")
+        self.db = self._pool.connect()
+        # Only a new file takes this. A commit writes several pages, and smaller ones sync sooner.
+        self.db.execute("PRAGMA page_size=2048")
+        self.db.execute("PRAGMA journal_mode=WAL")
+        self.db.execute("PRAGMA synchronous=FULL")
+        self.db.execute("PRAGMA fullfsync=ON")  # On macOS a plain fsync stops at the disk's cache.
+        self.db.execute("PRAGMA temp_store=MEMORY")
+        self._connected = True
+
+
+class LedgerDatastore(SQLiteDatastore):
+    """Pooled connections to read, and one to write."""
+
     def __init__(self, path: Path, lock: FileLock, read_only: bool = False) -> None:
         super().__init__(str(path), originator_id_type="text")
         self.path = path.absolute()
         self.pool: _Pool = _Pool(self.path, read_only)
-        self._read_only = read_only
-        self._lock = lock
-        self._process = os.getpid()
-        self._writer: sqlite3.Connection | None = None
-        self._writing_thread: int | None = None
+        self.writer = Writer(self.pool, lock)
 
     def transaction(self, *, commit: bool) -> AbstractContextManager[Any]:  # type: ignore[override]
         """Yields something with `execute`. Inside a write, it is that write's own connection."""
-        if self._writing_thread == threading.get_ident():
-            return self._joined
-        if os.getpid() != self._process:
-            raise StoreUnavailable("an open ledger cannot cross a fork: open it in the new process")
-        return self._write() if commit else self._read()
+        return self.writer if commit or self.writer.thread == get_ident() else self._read()
 
     def close(self) -> None:
         # A forked child must leave the parent's connections and locks alone.
-        if os.getpid() == self._process:
-            self._lock.close()
+        if os.getpid() == self.pool.process:
             super().close()
-            if self._writer is not None:
-                self._writer.close()
-                self._writer = None
+            self.writer.close()
 
     @contextmanager
     def _read(self) -> Iterator[sqlite3.Cursor]:
+        self.pool.refuse_fork()
         try:
             with self.get_connection(commit=False) as connection, connection.cursor() as cursor:
                 yield cursor
         except (sqlite3.Error, EventSourcingError) as error:
             raise store_error(self.path, error) from error
-
-    @contextmanager
-    def _write(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                writer = self._writer or self._connect_writer()
-                writer.execute("BEGIN IMMEDIATE")
-                try:
-                    self._writing_thread = threading.get_ident()
-                    yield writer
-                    writer.commit()
-                finally:
-                    self._writing_thread = None
-                    if writer.in_transaction:
-                        writer.rollback()
-            except sqlite3.Error as error:
-                raise store_error(self.path, error) from error
-
-    def _connect_writer(self) -> sqlite3.Connection:
-        if self._read_only or self.pool.closed:
-            raise StoreUnavailable(f"{self.path} is not open for writing")
-        writer = self.pool.connect()
-        writer.execute("PRAGMA journal_mode=WAL")
-        writer.execute("PRAGMA synchronous=FULL")
-        writer.execute("PRAGMA fullfsync=ON")  # On macOS a plain fsync stops at the disk's cache.
-        writer.execute("PRAGMA temp_store=MEMORY")
-        self._writer, self._joined = writer, nullcontext(writer)
-        return writer
 
 
 def store_error(path: Path, error: Exception) -> StoreUnavailable:

@@ -9,8 +9,8 @@ from uuid import UUID
 from eventsourcing.sqlite import SQLiteApplicationRecorder
 
 from ledger.errors import StoreDamaged
-from ledger.log.recorder import PAGE_BYTES_MAX, PAGE_ROWS_MAX, EventKey, LedgerRecorder
-from ledger.log.rows import Row, StoredRecord, damaged
+from ledger.log.recorder import PAGE_BYTES_MAX, PAGE_ROWS_MAX, LedgerRecorder
+from ledger.log.rows import Entry, Row, StoredRecord, damaged
 from ledger.log.sqlite_datastore import LedgerDatastore
 from ledger.log.sqlite_schema import APPLICATION_ID, TABLES, TRIGGERS
 
@@ -19,7 +19,8 @@ _SEQ_MAX = 2**63 - 1
 _SELECT = """SELECT seq, capture, id, stream, stream_version, type, CAST(record AS BLOB),
     CAST(hashes AS BLOB), CAST(salt AS BLOB), CAST(body AS BLOB)
     FROM events LEFT JOIN content USING (seq) WHERE """
-_BY_ID = _SELECT + "capture = ? AND id = ?"
+_SURVEY = """SELECT (SELECT seq FROM events WHERE id = ? AND capture = ?),
+    (SELECT max(stream_version) + 0 FROM events WHERE stream = ?)"""
 
 
 class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
@@ -34,7 +35,7 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
             db.executemany("INSERT INTO secrets VALUES (?, ?)", secrets.items())
 
     def writing(self) -> AbstractContextManager[Any]:
-        return self.datastore.transaction(commit=True)
+        return self.datastore.writer
 
     def last(self) -> tuple[int, bytes]:
         found = self._all("SELECT seq, CAST(hashes AS BLOB) FROM events ORDER BY seq DESC LIMIT 1")
@@ -52,14 +53,10 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
                     break
         return page
 
-    def find(self, keys: Iterable[EventKey]) -> dict[EventKey, Row]:
+    def survey(self, entries: Iterable[Entry]) -> list[tuple[int | None, int | None]]:
         with self.datastore.transaction(commit=False) as db:
-            return {key: Row._make(row) for key in keys for row in db.execute(_BY_ID, key)}
-
-    def stream_versions(self, streams: Iterable[str]) -> dict[str, int]:
-        query = "SELECT coalesce(max(stream_version), 0) + 0 FROM events WHERE stream = ?"
-        with self.datastore.transaction(commit=False) as db:
-            return {stream: db.execute(query, (stream,)).fetchone()[0] for stream in streams}
+            ask = db.execute
+            return [ask(_SURVEY, (e.id, e.capture, e.originator_id)).fetchone() for e in entries]
 
     def stored_hashes(self, seq: int) -> bytes:
         for (hashes,) in self._all("SELECT CAST(hashes AS BLOB) FROM events WHERE seq = ?", seq):
@@ -67,14 +64,13 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
         raise damaged(seq)
 
     def insert_rows(self, rows: Sequence[Row], lookups: Sequence[tuple[str, int]]) -> None:
-        with self.writing() as db:
-            db.executemany(
-                "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [row[:8] for row in rows]
-            )
-            if content := [(row.seq, row.salt, row.content) for row in rows if row.content]:
-                db.executemany("INSERT INTO content VALUES (?, ?, ?)", content)
-            if lookups:
-                db.executemany("INSERT INTO lookups (key, seq) VALUES (?, ?)", lookups)
+        execute = self.datastore.writer.db.execute
+        for row in rows:
+            execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row[:8])
+            if row.content is not None:
+                execute("INSERT INTO content VALUES (?, ?, ?)", (row.seq, row.salt, row.content))
+        for lookup in lookups:
+            execute("INSERT INTO lookups (key, seq) VALUES (?, ?)", lookup)
 
     def lookup(self, key: str, limit: int | None = None) -> list[int]:
         query = "SELECT seq FROM lookups WHERE key = ? ORDER BY seq DESC LIMIT ?"

@@ -39,10 +39,7 @@ TABLES = {
 
 # INSERT OR REPLACE deletes a row without firing a DELETE trigger, so inserts are guarded too.
 _REPLACES = {
-    "events": """NEW.seq IS NOT (SELECT coalesce(max(seq), 0) + 1 FROM events)
-    OR EXISTS (SELECT 1 FROM events WHERE id = NEW.id AND capture = NEW.capture)
-    OR EXISTS (SELECT 1 FROM events
-        WHERE stream = NEW.stream AND stream_version = NEW.stream_version)""",
+    "events": "NEW.seq IS NOT (SELECT coalesce(max(seq), 0) + 1 FROM events)",
     "content": "EXISTS (SELECT 1 FROM content WHERE seq = NEW.seq)",
     "checkpoints": "EXISTS (SELECT 1 FROM checkpoints WHERE size = NEW.size)",
     "secrets": "EXISTS (SELECT 1 FROM secrets WHERE name = NEW.name)",

@@ -1,0 +1,54 @@
+"""What the benchmarks share: a floor to compare with, and whole commands with their memory."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+RECORD = os.urandom(512)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mb: float
+    output: str
+
+
+def bare_commit(path: Path) -> Callable[[], object]:
+    """The floor: one INSERT a commit into a one-column table, WAL, synchronous=FULL."""
+    db = sqlite3.connect(path, isolation_level=None)
+    db.execute("PRAGMA journal_mode=WAL")
+    db.execute("PRAGMA synchronous=FULL")
+    db.execute("PRAGMA fullfsync=ON")
+    db.execute("CREATE TABLE floor (record)")
+    return lambda: db.execute("INSERT INTO floor VALUES (?)", (RECORD,))
+
+
+def interleaved(steps: dict[str, Callable[[], object]], count: int) -> dict[str, float]:
+    """Seconds a step. They take turns, so that a slow spell of the disk hits them all."""
+    spent = dict.fromkeys(steps, 0.0)
+    for _ in range(count // 100):
+        for name, step in steps.items():
+            began = time.perf_counter()
+            for _ in range(100):
+                step()
+            spent[name] += time.perf_counter() - began
+    return {name: seconds / count for name, seconds in spent.items()}
+
+
+def command(*args: object) -> Cost:
+    """Run `ledger ARGS` as a process of its own."""
+    began = time.perf_counter()
+    argv = [sys.executable, "-m", "ledger_app", *map(str, args)]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"ledger {args[0]} exited with {process.returncode}")
+    peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(time.perf_counter() - began, peak, output)
