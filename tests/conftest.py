@@ -1,0 +1,68 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from ledger import Ledger
+
+# Seeded, so that a failure here is a failure everywhere.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_ledger_of_the_developer(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("LEDGER_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    """A new ledger, where `cli` finds it by default."""
+    with Ledger.init(tmp_path / ".ledger", origin="example.com/tests") as opened:
+        yield opened
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Run `ledger ARGS` as a process, in the test's folder. `code=None` accepts any exit code."""
+
+    def run(*args, stdin=b"", code=0, env=None, cwd=tmp_path):
+        if isinstance(stdin, dict):
+            stdin = json.dumps(stdin)
+        done = subprocess.run(
+            [sys.executable, "-m", "ledger_app", *map(str, args)],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            capture_output=True,
+            cwd=cwd,
+            env=os.environ | (env or {}),
+        )
+        ran = Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
+        assert "Traceback" not in ran.err
+        assert "LEDGER_DEBUG" not in ran.err, ran.err
+        assert code is None or ran.code == code, ran
+        return ran
+
+    return run
