@@ -30,6 +30,8 @@ class _Pool(SQLiteConnectionPool):
         self.path = path
         self.read_only = read_only
         self.process = os.getpid()
+        # Judged once: after this, the WAL that we find may be our own first connection's.
+        self._found_wal = Path(f"{path}-wal").exists()
 
     def refuse_fork(self) -> None:
         if os.getpid() != self.process:
@@ -50,11 +52,12 @@ class _Pool(SQLiteConnectionPool):
 
     def _mode(self) -> str:
         writable = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
-        if Path(f"{self.path}-wal").exists():
-            # A reader must not fold a crashed writer's log into the file that it examines.
-            return "mode=ro" if self.read_only or not writable else "mode=rw"
-        # `mode=ro` would leave side files behind, or fail where it cannot make them.
-        return "mode=rw" if writable else "immutable=1"
+        if not writable:
+            # `mode=ro` fails where it cannot make its side files.
+            return "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
+        # A reader must not fold a crashed writer's log into the file that it examines.
+        # With no such log, `mode=ro` would leave side files behind.
+        return "mode=ro" if self.read_only and self._found_wal else "mode=rw"
 
     def _create_connection(self) -> SQLiteConnection:
         return SQLiteConnection(self.connect(), max_age=None)

@@ -33,7 +33,7 @@ def write_some(location, first):
 
 def start_unless_started(location, name):
     with Ledger(location) as ledger, ledger._log.transaction():
-        first = ledger._log.replay("enforced/call/c1", list) is None
+        first = not ledger._log.replay("enforced/call/c1", list)
         if first:
             ledger._log.append(started(name))
         return first
