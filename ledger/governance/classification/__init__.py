@@ -1,0 +1,24 @@
+"""What a tool call would do, and to what. This is analysis, not a sandbox."""
+
+from ledger.governance.classification.calls import classify
+from ledger.governance.classification.model import (
+    Disk,
+    Effect,
+    Risk,
+    Scope,
+    ToolClass,
+    ToolContext,
+)
+from ledger.governance.classification.paths import canonical, within
+
+__all__ = [
+    "Disk",
+    "Effect",
+    "Risk",
+    "Scope",
+    "ToolClass",
+    "ToolContext",
+    "canonical",
+    "classify",
+    "within",
+]

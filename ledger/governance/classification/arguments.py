@@ -1,0 +1,111 @@
+"""The paths and URLs in a tool's arguments."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ledger.governance.classification import limits
+from ledger.governance.classification.findings import Access, Findings, brief, is_url
+from ledger.governance.classification.paths import absolute
+
+_PATHS = frozenset(
+    """path paths filepath filepaths notebookpath absolutepath dirpath file files filename dir
+    directory folder destination destinationpath dest dst targetpath targetfile sourcepath
+    oldpath newpath outputpath outputfile imagepath attachment attachments""".split()  # noqa: SIM905
+)
+# Paths to a file tool, but a channel, a mode or a language to others.
+_AMBIGUOUS = frozenset({"target", "source", "src"})
+_SOURCES = frozenset({"source", "src", "sourcepath"})
+_URLS = frozenset({"url", "urls", "uri", "endpoint", "webhookurl", "imageurl"})
+_PATCHED = re.compile(
+    r"^[ \t]*\*\*\*[ \t]*(Add File|Update File|Delete File|Move File|Move to):(.*)", re.MULTILINE
+)
+_DIFFED = re.compile(r"^(?:(?:---|\+\+\+) |(?:rename|copy) (?:from|to) )([^\t\r\n]+)", re.MULTILINE)
+
+
+def working_folder(args: Mapping[str, Any], workdir: str, found: Findings) -> str | None:
+    given = [args[key] for key in ("workdir", "cwd") if args.get(key) not in (None, "")]
+    if not given:
+        return workdir
+    if not isinstance(given[0], str) or given[0] != given[-1]:
+        found.unknown("cannot tell the working folder")
+        return None
+    touch(given[0], workdir, "read", found)
+    return absolute(given[0], workdir, found.disk)
+
+
+def named_paths(
+    args: Mapping[str, Any],
+    folder: str | None,
+    access: Access,
+    found: Findings,
+    *,
+    file_tool: bool = False,
+    copies: bool = False,
+    extra: tuple[str, ...] = (),
+) -> bool:
+    """Touch every argument that names a path or URL, and say whether any named a path."""
+    named = False
+    found.spend(len(args))
+    for key, value in args.items():
+        word = str(key).lower().replace("_", "")
+        if value is None or value == "":
+            continue
+        if key in extra or word in _PATHS or (file_tool and word in _AMBIGUOUS):
+            for text in _texts(value, key, found):
+                touch(text, folder, "read" if copies and word in _SOURCES else access, found)
+                named = True
+        elif word in _URLS:
+            for text in _texts(value, key, found):
+                found.url(text.strip(), access)
+        elif word in _AMBIGUOUS and isinstance(value, str):
+            touch(value, folder, "mention", found)
+    return named
+
+
+def touch(text: str, folder: str | None, access: Access, found: Findings) -> None:
+    if is_url(text):
+        found.url(text, access)
+        # A tool that knows no URLs takes it for a relative path.
+        found.path(text, folder, "mention")
+    elif text.startswith("~") and text.partition("/")[0] != "~" and access != "mention":
+        found.unknown(f"cannot tell where {brief(text)} is")
+    else:
+        found.path(absolute(text, "", found.disk), folder, access)
+        if text != text.strip():
+            # Some hosts trim a path before they open it.
+            found.path(absolute(text.strip(), "", found.disk), folder, "mention")
+
+
+def patched_paths(patch: str, folder: str | None, found: Findings) -> bool:
+    """Touch the files of an `apply_patch` envelope or a unified diff; say whether it has any."""
+    if len(patch) > limits.PATCH_LENGTH:
+        raise limits.TooLarge
+    named = False
+    for header in _PATCHED.finditer(patch):
+        found.spend()
+        names = header[2].split("->") if header[1] == "Move File" else [header[2]]
+        for name in names:
+            touch(name.strip(), folder, "remove" if header[1] == "Delete File" else "write", found)
+        named = True
+    if named:
+        return True
+    for header in _DIFFED.finditer(patch):
+        found.spend()
+        if header[1].startswith('"'):
+            found.unknown("the patch escapes a file's name")
+        elif header[1] != "/dev/null":
+            touch(re.sub("^[ab]/", "", header[1]), folder, "write", found)
+            touch(header[1], folder, "mention", found)
+            named = True
+    return named
+
+
+def _texts(value: Any, key: str, found: Findings) -> Iterator[str]:
+    for item in value if isinstance(value, list | tuple) else [value]:
+        found.spend()
+        text = item.get("path") if isinstance(item, dict) else item
+        if isinstance(text, str):
+            yield text
+        else:
+            found.unknown(f"{brief(str(key))} is not a path or URL")

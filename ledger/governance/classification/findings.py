@@ -1,0 +1,129 @@
+"""What has been learnt about one call so far."""
+
+import posixpath
+import re
+from typing import Literal
+from urllib.parse import unquote
+
+from ledger.governance.classification import limits
+from ledger.governance.classification.model import Disk, Effect, Risk, Scope, ToolContext
+from ledger.governance.classification.paths import entry, tidy
+from ledger.governance.classification.protection import Protection
+
+# "mention" is text that may not be a path at all: it counts only if it is protected.
+# "create" adds a name and harms nothing below it. "remove" does not follow a last link.
+Access = Literal["mention", "read", "create", "write", "remove"]
+
+_ORDER: tuple[Risk, ...] = ("low", "medium", "high", "unknown", "critical")
+_UNUSABLE = re.compile("[\0\ud800-\udfff]")
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|file:/", re.IGNORECASE)
+_FILE_URL = re.compile(r"file:(?://[^/]*)?(/[^?#]*)", re.IGNORECASE)
+# These would resolve to something of the classifier's process, not of the tool's.
+_PER_PROCESS = re.compile(r"/(?:proc/(?:self|thread-self)|dev/fd)(?:/|$)")
+_STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"})
+
+
+def is_url(text: str) -> bool:
+    return _URL.match(text) is not None
+
+
+def brief(text: str) -> str:
+    """Text from the call, made fit for a reason."""
+    shown = "".join(char if char.isprintable() else "?" for char in text[:60])
+    return shown + "..." * (len(text) > 60)
+
+
+class Findings:
+    def __init__(self, scope: Scope, disk: Disk, risk: Risk) -> None:
+        self.scope = scope
+        self.disk = disk
+        self.risk = risk
+        self.protection = Protection(scope, disk)
+        self._resources: set[str] = set()
+        self._protected: set[str] = set()
+        self._written: set[str] = set()
+        self._reasons: dict[str, Risk] = {}
+        self._seen: set[tuple[str, Access]] = set()
+        self._steps = 0
+
+    def rate(self, risk: Risk, reason: str) -> None:
+        self.risk = max(self.risk, risk, key=_ORDER.index)
+        self._reasons.setdefault(reason, risk)
+
+    def high(self, reason: str) -> None:
+        self.rate("high", reason)
+
+    def unknown(self, reason: str) -> None:
+        self.rate("unknown", reason)
+
+    def spend(self, steps: int = 1) -> None:
+        self._steps += steps
+        if self._steps > limits.STEPS:
+            raise limits.TooLarge
+
+    def path(self, path: str, folder: str | None, access: Access) -> None:
+        """`~` is the caller's to expand, since a shell leaves a quoted one alone."""
+        full = posixpath.join(folder or "", path)
+        if full in _STREAMS and access != "remove":
+            return
+        if len(full) > limits.PATH_LENGTH or _UNUSABLE.search(full) or not full.startswith("/"):
+            if access != "mention":
+                self.unknown(f"cannot tell where {brief(path)} is")
+        elif _PER_PROCESS.match(tidy(full)):
+            self.unknown(f"{brief(path)} depends on the process that opens it")
+        elif (full, access) not in self._seen:
+            self._seen.add((full, access))
+            self.spend(1 + full.count("/") // 4)
+            self._touch(full, access)
+
+    def url(self, url: str, access: Access = "read") -> None:
+        if len(url) > limits.URL_LENGTH or _UNUSABLE.search(url):
+            self.unknown(f"cannot tell where {brief(url)} is")
+        elif local := _FILE_URL.match(url):
+            # Clients drop `..` before any link is followed; not all of them do.
+            self.path(unquote(local[1]), None, access)
+            self.path(tidy(unquote(local[1])), None, "mention")
+        else:
+            self.add(url)
+
+    def add(self, resource: str, *, protected: bool = False, written: bool = False) -> None:
+        if _UNUSABLE.search(resource):
+            self.unknown("a file's name is not valid text")
+            resource = _UNUSABLE.sub("\ufffd", resource)
+        self._resources.add(resource)
+        if protected:
+            self._protected.add(resource)
+        if written:
+            self._written.add(resource)
+        if len(self._resources) > limits.RESOURCES:
+            raise limits.TooLarge
+
+    def context(self, effect: Effect) -> ToolContext:
+        if self._protected:
+            changes = effect in ("write", "execute", "manage_capability")
+            reason = f"touches the protected {brief(min(self._protected)[-60:])}"
+            self.rate("critical" if changes else self.risk, reason)
+        gravest = sorted(self._reasons, key=lambda reason: -_ORDER.index(self._reasons[reason]))
+        return ToolContext(
+            effect,
+            self.risk,
+            tuple(sorted(self._resources)),
+            tuple(sorted(self._protected)),
+            tuple(sorted(self._written)),
+            tuple(gravest[: limits.REASONS]),
+        )
+
+    def _touch(self, full: str, access: Access) -> None:
+        guard = self.protection
+        real = entry(full, self.disk) if access == "remove" else self.disk.resolve(full)
+        names = [real]
+        if real != full:
+            # A link that leads out of a root is still part of what the root shows.
+            names.append(entry(full, self.disk))
+            if ".." not in full.split("/"):
+                names.append(tidy(full))
+        protected = any(map(guard.covers, names)) or (
+            access in ("write", "remove") and guard.depends_on(real)
+        )
+        if protected or access != "mention":
+            self.add(real, protected=protected, written=access not in ("mention", "read"))

@@ -1,0 +1,18 @@
+"""Past any of these a call is unknown. They are counts, not clocks, so answers repeat."""
+
+PATH_LENGTH = 4096
+URL_LENGTH = 16_384
+NAME_LENGTH = 256
+SOURCE_LENGTH = 200_000
+PATCH_LENGTH = 10_000_000
+RESOURCES = 2000
+FOLDER_ENTRIES = 20_000
+DEPTH = 100
+STEPS = 50_000
+WORDS = 2000
+FOLDERS = 16
+REASONS = 8
+
+
+class TooLarge(Exception):
+    """Analysis stops here, and keeps what it has found."""

@@ -1,0 +1,41 @@
+"""The protected roots, as they stand on the disk for one call."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from ledger.governance.classification.model import Disk, Scope
+from ledger.governance.classification.paths import entry, tidy, within
+
+
+class Protection:
+    def __init__(self, scope: Scope, disk: Disk) -> None:
+        self._disk = disk
+        self._given = (*scope.protected, scope.ledger) if scope.ledger else scope.protected
+
+    @cached_property
+    def roots(self) -> dict[str, str]:
+        """Each spelling of a root, with its real path."""
+        found = {}
+        for root in self._given:
+            real = self._disk.resolve(root)
+            found[real] = real
+            if root != real and ".." not in root.split("/"):
+                found[tidy(root)] = real
+        return found
+
+    def covers(self, path: str) -> bool:
+        # Case is ignored, as the default file system of macOS ignores it.
+        folded = path.casefold()
+        return any(within(folded, root.casefold()) for root in self.roots)
+
+    def depends_on(self, path: str) -> bool:
+        """Whether replacing this path takes a root with it: an ancestor, or a link on the way."""
+        folded = path.casefold()
+        return any(within(step.casefold(), folded) for step in self._steps())
+
+    def _steps(self) -> Iterator[str]:
+        for root, real in self.roots.items():
+            yield root
+            while root != real and root:
+                yield entry(root, self._disk)
+                root = root.rpartition("/")[0]
