@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench setup clean
+.PHONY: demo test lint bench docs setup clean
 
 demo: setup
 	rm -rf .demo
@@ -19,6 +19,9 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.record
+
+docs: setup
+	$(BIN)/python -c 'from queries.dictionary import as_markdown; print(as_markdown())' > docs/views.md
 
 setup: $(VENV)/installed
 

@@ -6,7 +6,6 @@ import weakref
 from bisect import bisect_right
 from collections.abc import Iterable
 from datetime import datetime
-from importlib.resources import files
 from secrets import token_hex
 from typing import IO
 
@@ -20,13 +19,9 @@ from ledger.log.application import Log
 from ledger.progress import Progress, unwatched
 from ledger.times import as_utc, format_time
 from projections.mirror import Mirror
+from queries.dictionary import VIEWS, source
 from queries.git import read_changes, read_commits
 from queries.traces import read_spans
-
-VIEWS = (
-    *("events", "prompts", "tool_calls", "decisions", "approvals", "receipts"),
-    *("call_commits", "git_commits", "git_changes", "spans"),
-)
 
 Paths = StrPath | Iterable[StrPath]
 
@@ -71,7 +66,7 @@ def connect(
         _load(db, name, table)
     for name in ("base_with_repos" if repos else "base_without_repos", "base", *VIEWS):
         if git_changes or name != "git_changes":
-            db.execute(files("queries").joinpath(f"views/{name}.sql").read_text("utf-8"))
+            db.execute(source(name))
     return db
 
 

@@ -12,7 +12,7 @@ import projections
 import queries
 from ledger import Ledger, VerificationFailed
 from projections.mirror import layout
-from queries.connection import VIEWS
+from queries.dictionary import VIEWS
 from tests.histories import ask, calls, observed
 
 ACTIONS = "SELECT action, count(*) FROM decisions GROUP BY ALL"

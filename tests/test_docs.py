@@ -1,0 +1,83 @@
+"""The manual says what the product does."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+import typer.main
+
+import ledger as ledger_package
+import projections
+import queries
+from ledger.events import EVENT_TYPES
+from ledger_app.cli import app
+from queries.dictionary import VIEWS, as_markdown, describe
+from tests.histories import ask
+from tests.shared import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def blocks(language):
+    for path in PAGES:
+        for n, block in enumerate(re.findall(rf"```{language}\n(.*?)```", path.read_text(), re.S)):
+            yield pytest.param(block, id=f"{path.name}-{n}")
+
+
+def command_names(group, words):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from command_names(command, f"{words} {name}")
+        else:
+            yield f"{words} {name}"
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_every_column_has_a_meaning(ledger, view):
+    assert list(describe(view).columns) == [row[0] for row in ask(ledger, f"DESCRIBE {view}")]
+
+
+def test_the_page_of_views_is_current():
+    assert page("views.md") == as_markdown() + "\n", "run `make docs`"
+
+
+def test_every_command_is_listed():
+    names = command_names(typer.main.get_command(app), "ledger")
+    assert [name for name in names if f"`{name}" not in page("commands.md")] == []
+
+
+def test_every_public_name_is_listed():
+    names = [*ledger_package.__all__, *projections.__all__, *queries.__all__]
+    assert [name for name in names if f"`{name}" not in page("python.md")] == []
+
+
+@pytest.mark.parametrize("kind", EVENT_TYPES.values(), ids=EVENT_TYPES)
+def test_every_stored_field_is_listed(kind):
+    data, content = re.search(rf"\| `{kind.type}` \|(.*)\|(.*)\|", page("format.md")).groups()
+    assert set(re.findall(r"`(\w+)`", data)) == set(kind.data_fields)
+    assert set(re.findall(r"`(\w+)`", content)) == set(kind.content_fields) - {"subjects"}
+
+
+def test_links_lead_to_pages_and_the_readme_leads_to_all():
+    def linked(path):
+        targets = re.findall(r"\]\(([^)#:]+)[)#]", path.read_text())
+        return {(path.parent / target).resolve() for target in targets}
+
+    assert [target for path in PAGES for target in linked(path) if not target.exists()] == []
+    assert linked(PAGES[0]) >= set(PAGES[1:])
+
+
+@pytest.mark.parametrize("query", list(blocks("sql")))
+def test_a_query_in_the_manual_runs(ledger, query):
+    assert ask(ledger, query) == []
+
+
+@pytest.mark.parametrize("program", list(blocks("python")))
+def test_a_program_in_the_manual_runs(tmp_path, program):
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
