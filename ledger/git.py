@@ -1,7 +1,9 @@
 """Running the `git` program on a repository that may belong to the party under audit."""
 
+import hashlib
 import os
 import subprocess
+from collections.abc import Mapping
 
 from ledger.errors import BadInput
 
@@ -24,7 +26,13 @@ _OPTIONS = (
 )
 
 
-def run_git(repo: str | os.PathLike[str], *args: str, stdin: bytes = b"") -> bytes:
+def run_git(
+    repo: str | os.PathLike[str],
+    *args: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> bytes:
     """What a git command prints. A failure raises BadInput, with git's own reason.
 
     Use plumbing commands: `log` and `diff` obey display settings, and `status` runs the
@@ -36,8 +44,11 @@ def run_git(repo: str | os.PathLike[str], *args: str, stdin: bytes = b"") -> byt
             ["git", "-C", repo, *_OPTIONS, *args],
             input=stdin,
             capture_output=True,
-            env=inherited | _ENVIRONMENT,
+            env={**inherited, **_ENVIRONMENT, **(env or {})},
+            timeout=timeout,
         )
+    except subprocess.TimeoutExpired:
+        raise BadInput(f"{repo}: git did not answer within {timeout:.3g} s") from None
     except OSError as error:
         raise BadInput(f"{repo}: the git program cannot be run ({error.strerror})") from None
     if done.returncode:
@@ -46,3 +57,16 @@ def run_git(repo: str | os.PathLike[str], *args: str, stdin: bytes = b"") -> byt
         reason = " ".join(said.split()) or f"git exited with {done.returncode}"
         raise BadInput(f"{repo}: {reason:.1000}")
     return done.stdout
+
+
+def only_at(root: str) -> dict[str, str]:
+    """The environment in which a broken `root/.git` is an error, not a reason to look higher."""
+    return {"GIT_CEILING_DIRECTORIES": os.path.split(root)[0]}
+
+
+def is_object(object_id: str, kind: str, body: bytes) -> bool:
+    """Whether an id is the hash of these bytes. Git does not check that when it reads them."""
+    digest = hashlib.new("sha1" if len(object_id) == 40 else "sha256")
+    digest.update(f"{kind} {len(body)}\0".encode())
+    digest.update(body)
+    return digest.hexdigest() == object_id
