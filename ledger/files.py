@@ -2,14 +2,15 @@
 
 import gzip
 import hashlib
+import io
 import os
 import stat
 import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import chain
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
@@ -23,6 +24,9 @@ SKIPPED_BYTES_MAX = 2**30
 StrPath = str | os.PathLike[str]
 
 _TOO_LONG = f"longer than the limit of {LINE_BYTES_MAX // 2**20} MiB"
+_NOT_TEXT = "not UTF-8 text; save it as UTF-8, or end its name in .gz if it is gzipped"
+_ONE_A_LINE = "; write one object a line, as `jq -c` does"
+_LINES_TO_TELL_THE_LAYOUT = 200
 
 
 class Document(NamedTuple):
@@ -54,7 +58,8 @@ class InputFile:
     def digest(self) -> str:
         """What `sha256sum` prints for the file."""
         self._raw.seek(0)
-        return hashlib.file_digest(cast(Any, self._raw), "sha256").hexdigest()
+        with _blaming(self.name):
+            return hashlib.file_digest(cast(Any, self._raw), "sha256").hexdigest()
 
     def lines(self) -> Iterator[tuple[int, str] | Unreadable]:
         """Each line that is not blank, with its number. Only a line feed ends a line."""
@@ -74,7 +79,7 @@ class InputFile:
                         # Files joined with `cat` carry a byte-order mark on later lines too.
                         text = line.decode().removeprefix("\ufeff").strip()
                     except UnicodeDecodeError:
-                        yield Unreadable(number, "not UTF-8 text; save the file as UTF-8")
+                        yield Unreadable(number, _NOT_TEXT)
                     else:
                         if text:
                             yield number, text
@@ -94,13 +99,11 @@ class InputFile:
                 yield whole
                 return
             # It may as well be JSON Lines whose first line is torn at a bracket or a comma.
-            lines = self.lines()
-            next(lines)
-            second = next(lines, None)
-            if second is None or not _is_object(_read(second, values.salvage)):
+            later = islice(self.lines(), 1, _LINES_TO_TELL_THE_LAYOUT)
+            if not any(_is_record(_read(line, values.salvage)) for line in later):
                 yield whole
                 return
-            lines = chain([second], lines)
+            lines = islice(self.lines(), 1, None)
         for line in chain([first], lines):
             yield _read(line, values.salvage)
 
@@ -109,69 +112,106 @@ class InputFile:
         for line in self.lines():
             read = _read(line, values.parse)
             if isinstance(read, Unreadable):
-                raise BadInput(f"{self.name}, line {read.line}: {read.cause}")
+                hint = _ONE_A_LINE if read.cause.startswith(values.NOT_JSON) else ""
+                raise BadInput(f"{self.name}, line {read.line}: {read.cause}{hint}")
             yield read
 
 
 @contextmanager
 def open_input(path: StrPath) -> Iterator[InputFile]:
-    """Open a path, or standard input for `-`. A pipe is set aside, to be read more than once."""
-    name = os.fspath(path)
-    with ExitStack() as stack:
-        try:
-            if name == "-":
-                name, raw = "standard input", cast(IO[bytes], sys.stdin.buffer)
-            else:
-                raw = stack.enter_context(Path(name).open("rb"))
-            if not stat.S_ISREG(os.fstat(raw.fileno()).st_mode):
+    """Open a path, or standard input for the text "-". It can be read more than once."""
+    with _opened(path) as (name, raw), ExitStack() as stack:
+        with _blaming(name):
+            # What an earlier command has read from standard input is not ours to rewind to.
+            if not stat.S_ISREG(os.fstat(raw.fileno()).st_mode) or raw.tell():
                 pipe, raw = raw, stack.enter_context(tempfile.TemporaryFile())
                 _copy_lines(pipe, raw, name)
-        except OSError as error:
-            raise BadInput(f"{name}: {error.strerror}") from None
         yield InputFile(name, raw)
 
 
 def read_text(path: StrPath, bytes_max: int) -> str:
-    """A small text file, or standard input for `-`, without a byte-order mark or CRLF."""
-    name = os.fspath(path)
+    """A small text file, or standard input for "-", with no byte-order mark and LF line ends."""
+    with _opened(path) as (name, raw), _blaming(name):
+        body = raw.read(bytes_max + 1)
+    if len(body) > bytes_max:
+        raise BadInput(f"{name}: larger than the limit of {bytes_max:,} bytes")
     try:
-        if name == "-":
-            name, body = "standard input", sys.stdin.buffer.read(bytes_max + 1)
-        else:
-            with Path(name).open("rb") as file:
-                body = file.read(bytes_max + 1)
-        if len(body) > bytes_max:
-            raise BadInput(f"{name}: larger than the limit of {bytes_max:,} bytes")
-        return body.decode("utf-8-sig").replace("\r\n", "\n")
-    except OSError as error:
-        raise BadInput(f"{name}: {error.strerror}") from None
+        return io.TextIOWrapper(io.BytesIO(body), "utf-8-sig").read()
     except UnicodeDecodeError:
-        raise BadInput(f"{name}: not UTF-8 text; save the file as UTF-8") from None
+        raise BadInput(f"{name}: not UTF-8 text; save it as UTF-8") from None
 
 
 def require_present(paths: Iterable[StrPath]) -> None:
     """Catch a mistyped path before any work is done, or any ledger made."""
     for path in paths:
-        try:
-            if os.fspath(path) != "-":
-                os.stat(path)  # noqa: PTH116 (Path would read "" as the current folder)
-        except OSError as error:
-            raise BadInput(f"{path}: {error.strerror}") from None
+        if path != "-":
+            with _blaming(_named(path)):
+                Path(path).stat()
 
 
-def walk(paths: Iterable[StrPath]) -> Iterator[Path]:
-    """Each path that is not a folder, and the regular files under each one that is, by name."""
-    for path in map(Path, paths):
-        if not path.is_dir():
-            yield path
+def walk(paths: Iterable[StrPath]) -> Iterator[StrPath]:
+    """Each path that is not a folder, and the regular files under each one that is, by name.
+
+    What cannot be entered or followed is given too: opening it fails, so the caller reports it.
+    """
+    for path in paths:
+        if path == "-" or not os.path.isdir(path):  # noqa: PTH112 (never raises)
+            yield path if path == "-" else Path(path)
             continue
         refused: list[OSError] = []
         for folder, folders, names in os.walk(path, onerror=refused.append):
             folders[:] = sorted(name for name in folders if name not in (".git", ".ledger"))
-            files = (Path(folder, name) for name in sorted(names))
-            yield from (file for file in files if file.is_file() or not file.exists())
-        # Opening a folder that could not be listed fails too, so the caller reports it.
+            inside = (Path(folder, name) for name in sorted([*names, *folders]))
+            yield from filter(_is_file_or_dead_end, inside)
         yield from (Path(error.filename) for error in refused)
+
+
+def regular_size(path: StrPath) -> int:
+    """A file's size. It is 0 for a pipe, which can be read only once, and for what is not there."""
+    with suppress(OSError):
+        if path != "-" and Path(path).is_file():
+            return Path(path).stat().st_size
+    return 0
+
+
+@contextmanager
+def _opened(path: StrPath) -> Iterator[tuple[str, IO[bytes]]]:
+    # A Path is always a file, since pathlib shortens "./-" to "-".
+    if path == "-":
+        if sys.stdin is None:
+            raise BadInput("standard input is closed")
+        yield "standard input", sys.stdin.buffer
+        return
+    name = _named(path)
+    with _blaming(name):
+        file = Path(path).open("rb")  # noqa: SIM115 (the caller's own errors are not the file's)
+    with file:
+        yield name, file
+
+
+def _named(path: StrPath) -> str:
+    # An unset shell variable gives "", which pathlib and git take as the current folder.
+    if not (name := os.fspath(path)):
+        raise BadInput("a path is empty")
+    return name
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except IsADirectoryError:
+        raise BadInput(f"{name}: a folder or a link to one, where a file is needed") from None
+    except OSError as error:
+        raise BadInput(f"{name}: {error.strerror}") from None
+
+
+def _is_file_or_dead_end(path: Path) -> bool:
+    try:
+        mode = path.stat().st_mode
+    except OSError:
+        return True
+    return stat.S_ISREG(mode) or (stat.S_ISDIR(mode) and path.is_symlink())
 
 
 def _read(line: tuple[int, str] | Unreadable, parse: Callable[[str], Any]) -> Document | Unreadable:
@@ -183,8 +223,9 @@ def _read(line: tuple[int, str] | Unreadable, parse: Callable[[str], Any]) -> Do
         return Unreadable(line[0], str(error))
 
 
-def _is_object(read: Document | Unreadable) -> bool:
-    return isinstance(read, Document) and isinstance(read.value, dict)
+def _is_record(read: Document | Unreadable) -> bool:
+    # Indented JSON has `{}` on a line of its own too.
+    return isinstance(read, Document) and isinstance(read.value, dict) and bool(read.value)
 
 
 def _spread_over_lines(lines: Iterable[tuple[int, str] | Unreadable]) -> Document | Unreadable:

@@ -8,7 +8,9 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping
+from enum import Enum
 from typing import Any
+from uuid import UUID
 
 import orjson
 
@@ -16,6 +18,7 @@ from ledger.errors import BadInput
 
 NESTING_MAX = 128
 INTEGER_DIGITS_MAX = 4000
+NOT_JSON = "not valid JSON"
 
 _INTEGER_BOUND = 10**INTEGER_DIGITS_MAX
 _TOO_DEEP = f"nested deeper than the limit of {NESTING_MAX} levels"
@@ -101,6 +104,11 @@ def _checked(value: Any, path: str, depth: int, integer: Callable[[int], Any]) -
         if not math.isfinite(value):
             raise _refusal(path, f"{value} is not a JSON number; write it as text")
         return float(value)
+    # orjson always takes these two, so they must not be refused only when a null is near.
+    if isinstance(value, Enum):
+        return _checked(value.value, path, depth, integer)
+    if isinstance(value, UUID):
+        return str(value)
     if depth > NESTING_MAX:
         raise _refusal(path[:40], _TOO_DEEP)
     if isinstance(value, list | tuple):
@@ -131,7 +139,7 @@ def _decode(decoder: json.JSONDecoder, text: str) -> Any:
         place = f"column {error.colno}"
         if error.lineno > 1:
             place = f"line {error.lineno}, {place}"
-        raise BadInput(f"not valid JSON ({error.msg.removesuffix(' at')} at {place})") from None
+        raise BadInput(f"{NOT_JSON} ({error.msg.removesuffix(' at')} at {place})") from None
     except RecursionError:
         raise BadInput(_TOO_DEEP) from None
     except ValueError:

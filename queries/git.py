@@ -16,7 +16,7 @@ from typing import Any
 import pyarrow as pa
 
 from ledger.errors import BadInput
-from ledger.files import StrPath
+from ledger.files import StrPath, require_present
 from ledger.git import run_git
 
 COMMITS = pa.schema(
@@ -89,6 +89,7 @@ def read_changes(repos: Iterable[StrPath]) -> pa.Table:
 
 
 def _history(repo: StrPath) -> list[str]:
+    require_present([repo])
     # `--reflog` would do this in one step, but cannot leave out the stash and the notes.
     former_tips = run_git(repo, "rev-list", "--walk-reflogs", *_REFS)
     return run_git(repo, "rev-list", *_REFS, "--stdin", stdin=former_tips).decode().split()

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ledger import values
 from ledger.errors import BadInput
-from ledger.files import Document, StrPath, Unreadable, open_input, walk
+from ledger.files import Document, StrPath, Unreadable, open_input, require_present, walk
 from ledger.importers.spans import Span, is_otlp, spans_in
 
 SPANS = pa.schema(
@@ -48,8 +48,10 @@ def read_spans(paths: Iterable[StrPath]) -> pa.Table:
 
 def _rows(paths: Iterable[StrPath]) -> Iterator[dict[str, Any]]:
     seen: set[str] = set()
-    for path in map(Path, paths):
-        for span in _folder_spans(path) if path.is_dir() else _file_spans(path):
+    for path in paths:
+        require_present([path])
+        is_folder = path != "-" and Path(path).is_dir()
+        for span in _folder_spans(path) if is_folder else _file_spans(path):
             if span.key not in seen:
                 seen.add(span.key)
                 yield {name: getattr(span, name) for name in SPANS.names} | {
@@ -58,7 +60,7 @@ def _rows(paths: Iterable[StrPath]) -> Iterator[dict[str, Any]]:
                 }
 
 
-def _folder_spans(folder: Path) -> Iterator[Span]:
+def _folder_spans(folder: StrPath) -> Iterator[Span]:
     found = False
     for path in walk([folder]):
         try:
@@ -70,7 +72,7 @@ def _folder_spans(folder: Path) -> Iterator[Span]:
         raise BadInput(f"{folder}: holds no OTLP/JSON file")
 
 
-def _file_spans(path: Path) -> Iterator[Span]:
+def _file_spans(path: StrPath) -> Iterator[Span]:
     recognised = False
     # Held back to the end, so that a file of another kind costs one message, not one a line.
     faults: list[str] = []

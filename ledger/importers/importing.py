@@ -5,11 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 
 from ledger.errors import BadInput
 from ledger.events import CallRequested
-from ledger.files import Document, InputFile, StrPath, Unreadable, open_input, require_present, walk
+from ledger.files import (
+    Document,
+    InputFile,
+    StrPath,
+    Unreadable,
+    open_input,
+    regular_size,
+    require_present,
+    walk,
+)
 from ledger.importers import claude_code, codex, otlp
 from ledger.importers.base import Ignored, Importer
 from ledger.importers.observed import is_observed
@@ -45,30 +53,34 @@ class FileReport:
     """Why it was skipped, or its first conflicts and unreadable lines."""
 
 
-def plan_import(paths: Sequence[StrPath], source: str | None) -> list[Path]:
+def plan_import(paths: Sequence[StrPath], source: str | None) -> list[StrPath]:
     """The files to read, oldest first, so that an original comes before a fork's copy of it."""
-    if source is not None and source not in IMPORTERS:
-        raise BadInput(f"no source is named {source!r:.60}; there are {', '.join(IMPORTERS)}")
-    require_present(paths)
+    check_request(paths, source)
     return sorted(dict.fromkeys(walk(paths)), key=_first_timestamp)
 
 
+def check_request(paths: Sequence[StrPath], source: str | None) -> None:
+    if source is not None and source not in IMPORTERS:
+        raise BadInput(f"no source is named {source!r:.60}; there are {', '.join(IMPORTERS)}")
+    require_present(paths)
+
+
 def import_files(
-    log: Log, files: Sequence[Path], source: str | None, progress: Progress = unwatched
+    log: Log, files: Sequence[StrPath], source: str | None, progress: Progress = unwatched
 ) -> list[FileReport]:
     reports = []
-    sizes = [path.stat().st_size if path.is_file() else 0 for path in files]
+    sizes = list(map(regular_size, files))
     done, total = 0, sum(sizes)
     for path, size in zip(files, sizes, strict=True):
         report = FileReport(str(path))
-        reports.append(report)
         try:
             with open_input(path) as file:
                 importer = IMPORTERS[source] if source else _recognise(file)
                 for _ in _import(log, file, importer, report):
                     progress("Importing", done + min(size, file.position()), total)
         except BadInput as error:
-            report.problems = [f"skipped {error}"]
+            report = FileReport(str(path), problems=[f"skipped {error}"])
+        reports.append(report)
         done += size
     return reports
 
@@ -88,7 +100,8 @@ def _import(log: Log, file: InputFile, importer: Importer, report: FileReport) -
                 report.already_recorded += 1
         yield
     if report.source is None:
-        raise BadInput(f"{file.name}: nothing in it is a {importer.name} record")
+        first = "".join(f" ({one.removeprefix(f'{report.path}, ')})" for one in report.problems[:1])
+        raise BadInput(f"{file.name}: it holds no {importer.name} record{first}")
 
 
 def _entries(
@@ -125,7 +138,7 @@ def _recognise(file: InputFile) -> Importer:
     cause = None
     for read in islice(file.documents(), _LINES_TO_RECOGNISE):
         if isinstance(read, Unreadable):
-            cause = cause or f"no known kind of log; line {read.line} is {read.cause}"
+            cause = cause or f"no known kind of log; line {read.line}: {read.cause}"
             continue
         if is_observed(read.value):
             raise BadInput(f"{file.name}: these are observed events; use `ledger append`")
@@ -136,15 +149,14 @@ def _recognise(file: InputFile) -> Importer:
     raise BadInput(f"{file.name}: {cause or 'it is empty'}")
 
 
-def _first_timestamp(path: Path) -> str:
+def _first_timestamp(path: StrPath) -> str:
     try:
-        # A pipe can be read only once.
-        if str(path) != "-" and path.is_file():
+        if regular_size(path):
             with open_input(path) as file:
                 for line in islice(file.lines(), 5):
                     if found := _TIMESTAMP.search(line[1]):
                         return found[1]
-    except (BadInput, OSError):
+    except BadInput:
         pass  # It is reported when its turn comes.
     return ""
 

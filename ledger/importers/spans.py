@@ -162,8 +162,8 @@ def _text(value: Any) -> str | None:
 
 
 def _enum(value: Any, names: tuple[str, ...]) -> str:
-    """The name for `2`, `"2"` or `"STATUS_CODE_ERROR"`. Anything else is the default, the first."""
-    word = (label(value) or "").lower().rpartition("_")[2]
+    """The name for `2`, `2.0`, `"2"` or `"STATUS_CODE_ERROR"`. Anything else is the first."""
+    word = (label(value) or "").lower().rpartition("_")[2].removesuffix(".0")
     return next((name for n, name in enumerate(names) if word in (name, str(n))), names[0])
 
 

@@ -196,5 +196,5 @@ def _read_key(given: str) -> str:
 
     is_file = given == "-" or os.path.exists(given)  # noqa: PTH110 (never raises)
     text = read_text(given, NOTE_BYTES_MAX) if is_file else given
-    with naming("--key"):
+    with naming(f"--key {given}" if is_file else "--key names no file, and is no key"):
         return str(VerifierKey.parse(text))

@@ -42,7 +42,7 @@ def init(
 @commands.command()
 def demo(
     events: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many events; its story needs about 60.")
+        int, typer.Option(min=1, metavar="N", help="How many events; 47 at least, for its story.")
     ] = 1000,
     ledger: LedgerOption = None,
     form: FormatOption = Format.TABLE,
@@ -89,7 +89,7 @@ def append(
     with Ledger(ledger, create=True) as opened, progress_bar() as progress:
         report = opened.append_file(file, progress=progress)
     if report.assumed_utc:
-        say(f"warning: UTC was assumed for times with no offset, in {report.assumed_utc} events")
+        say(f"warning: UTC was assumed for times with no offset, in {report.assumed_utc:,} events")
     text = f"Recorded {report.new:,} new events; {report.already_recorded:,} were there already."
     print_result(asdict(report), form, text)
 
@@ -115,9 +115,9 @@ def import_(
       ledger import traces.jsonl.gz --source otlp --format json
     """
     from ledger import Ledger
-    from ledger.files import require_present
+    from ledger.importers.importing import check_request
 
-    require_present(paths)
+    check_request(paths, source)
     with Ledger(ledger, create=True) as opened, progress_bar() as progress:
         reports = opened.import_logs(*paths, source=source, progress=progress)
     for report in reports:

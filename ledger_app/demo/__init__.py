@@ -1,5 +1,6 @@
 """A generated fortnight at a small shop, recorded through the same paths as real logs."""
 
+import shutil
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -26,14 +27,21 @@ class Demo:
 def generate(location: str | None, events: int, progress: Progress) -> Demo:
     with Ledger(location, create=True) as ledger:
         folder = Path(ledger.location, "demo")
-        if ledger.size() > 1 or folder.exists():
+        if ledger.size() > 1:
             raise BadInput(
                 f"the ledger at {ledger.location} is not empty, and made-up events could never "
                 "be taken out of it. Name a new folder with --ledger"
             )
+        if folder.exists():
+            raise BadInput(f"{folder} is there already. Name a new folder with --ledger")
         repo, logs, traces = folder / "repo", folder / "logs", folder / "traces.jsonl"
         start = times.now().replace(hour=9, minute=0, second=0, microsecond=0) - timedelta(days=14)
-        commits = build_repository(repo, start)
+        try:
+            commits = build_repository(repo, start)
+        except BadInput:
+            # So that the same command works once Git is installed.
+            shutil.rmtree(folder)
+            raise
 
         logs.mkdir()
         _write(logs / "claude-code.jsonl", agent_logs.claude_code_transcript(commits))
