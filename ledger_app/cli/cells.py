@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 from ledger.times import format_time
@@ -14,6 +14,7 @@ _BLANKS = re.compile(
     "\U000e0100-\U000e01ef]"
 )
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")  # noqa: RUF001 (spreadsheets read both widths)
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 class Json(str):
@@ -39,6 +40,11 @@ def as_text(value: object) -> str:
         return format_time(value).replace(".000000Z", "Z")
     if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, timedelta) and value < timedelta():
+        # Python would write a second too early as "-1 day, 23:59:59".
+        return f"-{-value}"
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     if isinstance(value, bytes):
         return value.hex()
     if isinstance(value, dict | list | tuple):
@@ -48,11 +54,13 @@ def as_text(value: object) -> str:
 
 def as_csv(value: object) -> str:
     text = visible(as_text(value), keep="\n\t")
-    return f"'{text}" if isinstance(value, str) and _FORMULA.match(text) else text
+    if isinstance(value, str) and _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text):
+        return f"'{text}"
+    return text
 
 
 def as_json(value: object) -> str:
-    if isinstance(value, Json):
+    if isinstance(value, Json) and _is_standard(value):
         return _escaped(value)
     if value is None:
         return "null"
@@ -64,6 +72,15 @@ def as_json(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(as_json, value))}]"
     return _escaped(json.dumps(as_text(value), ensure_ascii=False))
+
+
+def _is_standard(document: str) -> bool:
+    """DuckDB's JSON may hold NaN or a trailing comma, which would spoil the whole answer."""
+    try:
+        json.loads(document, parse_int=str, parse_constant=int)  # int("NaN") raises
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _escaped(document: str) -> str:

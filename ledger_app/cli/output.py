@@ -1,9 +1,11 @@
 """Printing answers to standard output, and everything else to standard error."""
 
 import csv
+import os
 import shutil
 import signal
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,6 +13,7 @@ from decimal import Decimal
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
+from ledger.errors import LedgerError
 from ledger.progress import Progress, unwatched
 from ledger_app.cli.cells import as_csv, as_json, as_text, visible
 from ledger_app.cli.options import Format
@@ -20,45 +23,69 @@ if TYPE_CHECKING:
 
 _MEASURED_ROWS = 1000
 _PADDED_CELLS_MAX = 70
-_COLUMN_CELLS_MIN = 8
+_COLUMN_CELLS_MIN = 12
 _BAR_AFTER_SECONDS = 0.5
 
 Row = Sequence[object]
 
 
 def say(message: str) -> None:
-    print(visible(message, keep="\n"), file=sys.stderr)
+    with _ending_with_the_reader():
+        print(visible(message, keep="\n"), file=sys.stderr)
 
 
-def end_quietly_with_the_reader() -> None:
-    """As other filters do, so that `| head` is no error."""
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+@contextmanager
+def answering() -> Iterator[None]:
+    """Write to standard output in this, so that a failure to is known before the exit code is."""
+    try:
+        with _ending_with_the_reader():
+            yield
+            sys.stdout.flush()
+    except OSError as error:
+        # Or Python would try the same bytes again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise LedgerError(f"cannot write the answer: {error.strerror}") from None
 
 
 def print_rows(columns: Sequence[str], rows: Iterable[Row], form: Format) -> None:
     """Streamed, and never cut short. Only a table on a terminal shortens its cells."""
-    end_quietly_with_the_reader()
-    if form is Format.JSON:
-        _print_json(columns, rows)
-    elif form is Format.CSV:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows(map(as_csv, row) for row in chain([columns], rows))
-    else:
-        _print_table(columns, iter(rows))
+    with answering():
+        if form is Format.JSON:
+            _print_json(columns, rows)
+        elif form is Format.CSV:
+            writer = csv.writer(sys.stdout, lineterminator="\n")
+            writer.writerows(map(as_csv, row) for row in chain([columns], rows))
+        else:
+            _print_table(columns, iter(rows))
 
 
 def print_result(result: Mapping[str, object], form: Format, text: str | None = None) -> None:
     """One answer. `text` is how a person reads it; the default is a field a line."""
-    if form is Format.JSON:
-        print(as_json(dict(result)))
-    elif form is Format.CSV:
-        print_rows(list(result), [list(result.values())], form)
-    elif text is not None:
-        print(visible(text, keep="\n").removesuffix("\n"))
-    else:
-        width = max(map(len, result))
-        for name, value in result.items():
-            print(f"{name:{width}}  {visible(as_text(value))}".rstrip())
+    with answering():
+        if form is Format.JSON:
+            print(as_json(dict(result)))
+        elif form is Format.CSV:
+            print_rows(list(result), [list(result.values())], form)
+        elif text is not None:
+            print(visible(text, keep="\n").removesuffix("\n"))
+        else:
+            width = max(map(len, result))
+            for name, value in result.items():
+                print(f"{name:{width}}  {visible(as_text(value))}".rstrip())
+
+
+@contextmanager
+def _ending_with_the_reader() -> Iterator[None]:
+    """As other filters do, so that `| head` is neither an error nor exit 1, which means no."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    # Put back afterwards, or a child or a client that closed its pipe would end us too.
+    before = signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGPIPE, before)
 
 
 @contextmanager
@@ -112,44 +139,59 @@ def _print_json(columns: Sequence[str], rows: Iterable[Row]) -> None:
 def _print_table(columns: Sequence[str], rows: Iterator[Row]) -> None:
     from rich.cells import cell_len, set_cell_size
 
-    def texts(row: Row) -> list[str]:
-        return [visible(as_text(value)) for value in row]
-
     measured = list(islice(rows, _MEASURED_ROWS))
-    widths = [
-        max(map(cell_len, cells)) for cells in zip(*map(texts, [columns, *measured]), strict=True)
+    needs = [
+        max(map(cell_len, cells)) for cells in zip(*map(_texts, [columns, *measured]), strict=True)
     ]
     numeric = [any(_is_number(row[n]) for row in measured) for n in range(len(columns))]
-    on_terminal = sys.stdout.isatty()
-    if on_terminal:
-        widths = _fitted(widths, shutil.get_terminal_size().columns)
-    else:
-        widths = [min(width, _PADDED_CELLS_MAX) for width in widths]
+    screen = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    cap = _PADDED_CELLS_MAX if screen is None else _widest_that_fits(needs, screen)
+    shortened = False
 
-    def print_row(row: Row) -> None:
+    def fitted(text: str, room: int) -> str:
+        nonlocal shortened
+        if screen is None or cell_len(text) <= room:
+            return text
+        shortened = True
+        return set_cell_size(text, room - 1) + "…"
+
+    def print_across(row: Row, cap: int) -> None:
         cells = []
-        for text, width, right in zip(texts(row), widths, numeric, strict=True):
-            spare = width - cell_len(text)
-            if spare < 0 and on_terminal and not right:
-                cells.append(set_cell_size(text, width - 1) + "…")
-            else:
-                cells.append(" " * spare + text if right else text + " " * spare)
+        for value, text, need, right in zip(row, _texts(row), needs, numeric, strict=True):
+            shown = text if _is_number(value) else fitted(text, cap)
+            spare = " " * (min(need, cap) - cell_len(shown))
+            cells.append(spare + shown if right else shown + spare)
         print("  ".join(cells).rstrip())
 
-    print_row(columns)
-    print("  ".join("─" * width for width in widths))
-    for row in chain(measured, rows):
-        print_row(row)
+    if cap is not None:
+        print_across(columns, cap)
+        print("  ".join("─" * min(need, cap) for need in needs))
+        for row in chain(measured, rows):
+            print_across(row, cap)
+    elif screen is not None:
+        # Too many columns to stand side by side, so each gets a line.
+        names = [fitted(name, max(screen // 2, _COLUMN_CELLS_MIN)) for name in _texts(columns)]
+        width = max(map(cell_len, names))
+        room = max(screen - width - 2, _COLUMN_CELLS_MIN)
+        for row in chain(measured, rows):
+            print("─" * screen)
+            for name, value, text in zip(names, row, _texts(row), strict=True):
+                shown = text if _is_number(value) else fitted(text, room)
+                print(f"{set_cell_size(name, width)}  {shown}".rstrip())
     if not measured:
         say("(no rows)")
+    if shortened:
+        say("(… marks a cell cut to fit the screen; --format json or a pipe has it whole)")
 
 
-def _fitted(widths: list[int], screen: int) -> list[int]:
-    """Narrow the widest columns until the row fits the screen."""
-    for cap in range(screen, _COLUMN_CELLS_MIN, -1):
-        if sum(min(width, cap) + 2 for width in widths) - 2 <= screen:
-            return [min(width, cap) for width in widths]
-    return [min(width, _COLUMN_CELLS_MIN) for width in widths]
+def _texts(row: Row) -> list[str]:
+    return [visible(as_text(value)) for value in row]
+
+
+def _widest_that_fits(needs: list[int], screen: int) -> int | None:
+    """The width to which the widest columns must narrow. None if that leaves them unreadable."""
+    caps = range(screen, _COLUMN_CELLS_MIN - 1, -1)
+    return next((cap for cap in caps if sum(min(n, cap) + 2 for n in needs) - 2 <= screen), None)
 
 
 def _is_number(value: object) -> bool:

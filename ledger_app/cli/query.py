@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,7 +14,7 @@ from ledger_app.cli.cells import Json
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import (
     Row,
-    end_quietly_with_the_reader,
+    answering,
     print_result,
     print_rows,
     progress_bar,
@@ -23,6 +23,7 @@ from ledger_app.cli.output import (
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+    from duckdb.sqltypes import DuckDBPyType
 
     from ledger.log.rows import Row as StoredRow
 
@@ -31,6 +32,8 @@ commands = typer.Typer()
 SQL_BYTES_MAX = 2**20
 _LISTED = ("seq", "occurred_at", "type", "capture", "actor")
 _DETAILED = ("id", "recorded_at", "session_id", "trace_id", "git_commit")
+# That view takes a diff of every commit, so it is made only to be read or listed.
+_NEEDS_CHANGES = re.compile(r"git_changes|\bshow\b|information_schema|duckdb_", re.IGNORECASE)
 
 
 @commands.command()
@@ -67,8 +70,8 @@ def log(
         pages = opened.recorder.pages(after, opened.size(), types or ())
         rows = islice(chain.from_iterable(pages), limit)
         if raw:
-            end_quietly_with_the_reader()
-            sys.stdout.buffer.writelines(row.record + b"\n" for row in rows)
+            with answering():
+                sys.stdout.buffer.writelines(row.record + b"\n" for row in rows)
         else:
             names = (*_LISTED, *(() if form is Format.TABLE else _DETAILED), "data")
             print_rows(names, _listed(rows, names), form)
@@ -119,6 +122,7 @@ def sql(
       ledger sql --repo . "SELECT call_id, relation, subject
           FROM call_commits LEFT JOIN git_commits USING (git_commit)"
       ledger sql --as-of 2026-03-01T00:00Z "FROM approvals WHERE status = 'pending'"
+      ledger sql - --format csv < report.sql
     """
     import queries
     from ledger.files import read_text
@@ -130,11 +134,13 @@ def sql(
             repos=repos or (),
             traces=traces or (),
             as_of=as_of,
-            git_changes=not repos or "git_changes" in text.lower(),
+            git_changes=not repos or bool(_NEEDS_CHANGES.search(text)),
             progress=progress,
         )
     if as_of and not as_of.strip().isdecimal() and parse_time(as_of).tzinfo is None:
         say(f"warning: --as-of {as_of} has no offset, so UTC was assumed")
+    if as_of and db.execute("SELECT as_of_seq()").fetchone() == (0,):
+        say(f"warning: nothing had been recorded by {as_of}; --as-of goes by recorded_at")
     for view, option, given in (
         ("git_c(ommits|hanges)", "--repo", repos),
         ("spans", "--traces", traces),
@@ -152,21 +158,36 @@ def print_query(db: "DuckDBPyConnection", query: str, form: Format) -> None:
         if not duckdb.extract_statements(query.encode(errors="replace").decode()):
             raise BadInput("the query is empty")
         db.execute(query)
-        nested = [str(column[1]) == "JSON" for column in db.description]
-        print_rows([column[0] for column in db.description], _fetched(db, nested), form)
+        print_rows([column[0] for column in db.description], _fetched(db), form)
     except duckdb.Error as error:
         hint = 'Try "SHOW TABLES" for the views, and "DESCRIBE tool_calls" for a view\'s columns.'
         lost = isinstance(error, duckdb.CatalogException | duckdb.BinderException)
         raise BadInput(f"{error}\n{hint}" if lost else str(error)) from None
 
 
-def _fetched(db: "DuckDBPyConnection", nested: list[bool]) -> Iterator[Row]:
+def _fetched(db: "DuckDBPyConnection") -> Iterator[Row]:
+    kinds = [column[1] if "JSON" in str(column[1]) else None for column in db.description]
     while rows := db.fetchmany(1024):
-        for row in rows:
-            yield [
-                Json(value) if is_json and value is not None else value
-                for value, is_json in zip(row, nested, strict=True)
-            ]
+        yield from (list(map(_marked, row, kinds)) for row in rows)
+
+
+def _marked(value: Any, kind: "DuckDBPyType | None") -> object:
+    """DuckDB hands over JSON as plain text, in lists and structs too."""
+    if value is None or kind is None:
+        return value
+    if kind.id not in ("list", "array", "struct", "tuple", "map"):
+        return Json(value) if str(kind) == "JSON" else value
+    inner: list[Any] = [child for _, child in kind.children]
+    if kind.id in ("list", "array"):
+        return [_marked(member, inner[0]) for member in value]
+    if kind.id == "map":
+        # With lists or structs for keys, DuckDB gives two parallel lists and not a mapping.
+        if inner[0].id in ("list", "array", "struct", "tuple", "map", "union"):
+            return value
+        return {key: _marked(member, inner[1]) for key, member in value.items()}
+    if isinstance(value, dict):
+        return dict(zip(value, map(_marked, value.values(), inner), strict=True))
+    return list(map(_marked, value, inner))
 
 
 def _listed(rows: "Iterable[StoredRow]", names: tuple[str, ...]) -> Iterator[Row]:
