@@ -178,7 +178,9 @@ def _read(root: str, path: str, status: os.stat_result) -> _Entry:
     elif stat.S_ISREG(status.st_mode):
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         with os.fdopen(os.open(f"{root}/{path}", flags), "rb") as file:
-            body = file.read(status.st_size)
+            body = file.read(status.st_size + 1)
+        if len(body) != status.st_size:
+            raise OSError(errno.EBUSY, "changed while it was being read", f"{root}/{path}")
     return _Entry(status.st_mode, body)
 
 
