@@ -112,7 +112,7 @@ def _entries(
         _list_problem(report, line, cause)
 
     def documents() -> Iterable[Document]:
-        for read in file.documents():
+        for read in _records(file):
             if isinstance(read, Unreadable):
                 unreadable(*read)
                 continue
@@ -134,9 +134,18 @@ def _entries(
                 unreadable(line, str(error))
 
 
+def _records(file: InputFile) -> Iterator[Document | Unreadable]:
+    """A list, as exports and `jq -s` write, stands for its members."""
+    for read in file.documents():
+        if isinstance(read, Document) and isinstance(read.value, list) and read.value:
+            yield from (Document(read.line, member) for member in read.value)
+        else:
+            yield read
+
+
 def _recognise(file: InputFile) -> Importer:
     cause = None
-    for read in islice(file.documents(), _LINES_TO_RECOGNISE):
+    for read in islice(_records(file), _LINES_TO_RECOGNISE):
         if isinstance(read, Unreadable):
             cause = cause or f"no known kind of log; line {read.line}: {read.cause}"
             continue

@@ -1,6 +1,7 @@
 """Our own format: one JSON object for each event that a producer observed."""
 
 from collections.abc import Mapping
+from datetime import UTC
 from difflib import get_close_matches
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -105,7 +106,8 @@ def _read_times(fields: dict[str, Any]) -> bool:
         if name in fields:
             try:
                 moment = parse_time(fields[name])
-                fields[name] = as_utc(moment)
+                # From the text, so that a refusal quotes what the producer wrote.
+                fields[name] = moment if moment.tzinfo is UTC else as_utc(fields[name])
             except BadInput as error:
                 raise BadInput(f"{name}: {error}") from None
             assumed_utc |= moment.tzinfo is None
