@@ -243,10 +243,12 @@ def _open_beneath(root: Path, inner: Path) -> int:
 
 def _text(file: _File) -> str:
     # UTF-16 of plain letters would pass for UTF-8, but for its NULs.
-    with suppress(UnicodeDecodeError):
-        if b"\0" not in file.body:
-            return re.sub(r"\r\n?", "\n", file.body.decode("utf-8-sig"))
-    raise BadInput(f"{file.name} is not UTF-8 text; save the file as UTF-8")
+    if b"\0" in file.body:
+        raise BadInput(f"{file.name} is not UTF-8 text: it holds NUL, as UTF-16 and binaries do")
+    try:
+        return re.sub(r"\r\n?", "\n", file.body.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadInput(f"{file.name} is not UTF-8 text; save the file as UTF-8") from None
 
 
 def _folded(text: str) -> str:

@@ -146,3 +146,15 @@ def test_the_index_cannot_hide_a_files_change(repo):
     repo.git("update-index", "--assume-unchanged", "a")
     write(repo, {"a": "2"})
     assert file_version(f"{repo}/a")[0].dirty is True
+
+
+def test_a_sparse_index_is_read_without_writing_trees(repo):
+    commit = repo.commit("One", {"a/x": "1", "b/y": "1"})
+    repo.git("sparse-checkout", "set", "--sparse-index", "a")
+    assert state(repo) == (commit, False)
+    write(repo, {"a/x": "2"})
+    repo.git("add", "a/x")
+    repo.git("prune", "--expire=now")
+    before = picture(repo.path / ".git")
+    assert state(repo) == (commit, True)
+    assert picture(repo.path / ".git") == before

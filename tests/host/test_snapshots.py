@@ -116,6 +116,18 @@ def test_nothing_goes_through_a_link(repo, tmp_path, scope, replaced, target, li
     assert (picture(repo), picture(tmp_path / "outside")) == (before, outside)
 
 
+def test_modes_that_forbid_the_way_back_are_undone(repo):
+    write(repo, {"d/e/secret": "1", "d/fixed/a": "1"})
+    (repo.path / "d/e/secret").chmod(0o600)
+    (repo.path / "d/fixed").chmod(0o555)
+    before, snapshot = picture(repo), snap(repo, "d")
+    write(repo, {"d/fixed/a": "2", "d/new/a": ""})
+    for name in ("d/e/secret", "d/e", "d/new", "d"):
+        (repo.path / name).chmod(0)
+    assert restore(snapshot) == ["d", "d/e", "d/e/secret", "d/fixed/a", "d/new", "d/new/a"]
+    assert picture(repo) == before
+
+
 def test_a_repository_that_became_a_link_is_refused(repo, tmp_path):
     snapshot = snap(repo, "a")
     repo.path.symlink_to(repo.path.rename(tmp_path / "moved"))
