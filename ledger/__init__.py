@@ -3,25 +3,50 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ledger.errors import BadInput, Conflict, LedgerError, StoreUnavailable, VerificationFailed
+from ledger.errors import (
+    ApprovalRequired,
+    BadInput,
+    Conflict,
+    LedgerError,
+    Refused,
+    StoreUnavailable,
+    VerificationFailed,
+)
 from ledger.release import VERSION
 
 if TYPE_CHECKING:
     from ledger.api import Ledger
+    from ledger.gate.approvals import Proposal
+    from ledger.gate.proposing import Decision
+    from ledger.host.resources import ResourceProvider
+    from ledger.host.workspace import Workspace
     from ledger.log.proofs import verify_proof
 
 __all__ = [
+    "ApprovalRequired",
     "BadInput",
     "Conflict",
+    "Decision",
     "Ledger",
     "LedgerError",
+    "Proposal",
+    "Refused",
+    "ResourceProvider",
     "StoreUnavailable",
     "VerificationFailed",
+    "Workspace",
     "verify_proof",
 ]
 __version__ = VERSION
 
-_HOMES = {"Ledger": "ledger.api", "verify_proof": "ledger.log.proofs"}
+_HOMES = {
+    "Decision": "ledger.gate.proposing",
+    "Ledger": "ledger.api",
+    "Proposal": "ledger.gate.approvals",
+    "ResourceProvider": "ledger.host.resources",
+    "Workspace": "ledger.host.workspace",
+    "verify_proof": "ledger.log.proofs",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """`Ledger`: the write side and its proofs, for programs that embed them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from ledger.errors import BadInput, StoreDamaged, StoreUnavailable, VerificationFailed
@@ -16,6 +17,13 @@ from ledger.log.verification import Verification
 from ledger.progress import Progress, unwatched
 
 if TYPE_CHECKING:
+    from ledger.gate.approvals import Approvals
+    from ledger.gate.authorizations import Authorizations
+    from ledger.gate.calls import Calls
+    from ledger.gate.capabilities import Capabilities
+    from ledger.gate.controls import Freezes, Policies
+    from ledger.gate.core import Gate
+    from ledger.gate.guard import Context, Guard
     from ledger.importers.importing import FileReport
 
 
@@ -75,6 +83,60 @@ class Ledger:
     def size(self) -> int:
         """The number of events, which is also the last `seq`."""
         return self._log.size()
+
+    @cached_property
+    def policy(self) -> "Policies":
+        from ledger.gate.controls import Policies
+
+        return Policies(self._gate)
+
+    @cached_property
+    def calls(self) -> "Calls":
+        from ledger.gate.calls import Calls
+
+        return Calls(self._gate)
+
+    @cached_property
+    def approvals(self) -> "Approvals":
+        from ledger.gate.approvals import Approvals
+
+        return Approvals(self._gate)
+
+    @cached_property
+    def freezes(self) -> "Freezes":
+        from ledger.gate.controls import Freezes
+
+        return Freezes(self._gate)
+
+    @cached_property
+    def capabilities(self) -> "Capabilities":
+        from ledger.gate.capabilities import Capabilities
+
+        return Capabilities(self._gate, partial(self._folder.keys.sign_note, self._log))
+
+    @cached_property
+    def authorizations(self) -> "Authorizations":
+        from ledger.gate.authorizations import Authorizations
+
+        return Authorizations(self._gate)
+
+    def guard(
+        self,
+        *,
+        wait: float = 0,
+        ignore: Iterable[str] = (),
+        context: "Context | None" = None,
+        **fields: Any,
+    ) -> "Guard":
+        """A decorator that runs a function, sync or async, only if the gate lets it start.
+
+        `fields` are the proposal's, such as `actor`; `context` gives more of them for each call,
+        from its arguments. After `wait` seconds with no approval it raises `ApprovalRequired`.
+        Parameters in `ignore` are neither recorded nor bound.
+        """
+        from ledger.gate.guard import Guard
+
+        return Guard(self.calls, self.approvals, fields, wait, ignore, context)
 
     def append(self, events: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> AppendReport:
         """Record one observed event, or many. It returns once they are synced to disk."""
@@ -157,6 +219,13 @@ class Ledger:
             None if key is None else VerifierKey.parse(key),
             progress,
         )
+
+    @cached_property
+    def _gate(self) -> "Gate":
+        from ledger.gate.core import Gate
+        from ledger.host.machine import LocalMachine
+
+        return Gate(self._log, LocalMachine(), self.location)
 
     def _can_sign(self) -> bool:
         return not self._read_only and self._folder.keys.can_sign()

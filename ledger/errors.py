@@ -20,6 +20,23 @@ class Conflict(BadInput):
         self.index = index  # among the events that were given together
 
 
+class Refused(LedgerError):
+    """The rules say no. `reason` is a stable name for why, such as `approval_expired`."""
+
+    def __init__(self, message: str, reason: str = "", call_id: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.call_id = call_id
+
+
+class ApprovalRequired(Refused):
+    """Not yet: the call may start once people have granted `approval_id`."""
+
+    @property
+    def approval_id(self) -> str:
+        return str(self.call_id)
+
+
 class StoreUnavailable(LedgerError):
     """The ledger is missing, locked, read-only, full or from a newer release."""
 

@@ -131,12 +131,17 @@ def open_input(path: StrPath) -> Iterator[InputFile]:
 
 def read_text(path: StrPath, bytes_max: int) -> str:
     """A small text file, or standard input for "-", with no byte-order mark and LF line ends."""
+    return io.StringIO(read_verbatim(path, bytes_max).removeprefix("\ufeff"), newline=None).read()
+
+
+def read_verbatim(path: StrPath, bytes_max: int) -> str:
+    """The same, but encoding it gives the file's very bytes."""
     with _opened(path) as (name, raw), _blaming(name):
         body = raw.read(bytes_max + 1)
     if len(body) > bytes_max:
         raise BadInput(f"{name}: larger than the limit of {bytes_max:,} bytes")
     try:
-        return io.TextIOWrapper(io.BytesIO(body), "utf-8-sig").read()
+        return body.decode()
     except UnicodeDecodeError:
         raise BadInput(f"{name}: not UTF-8 text; save it as UTF-8") from None
 

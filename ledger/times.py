@@ -1,10 +1,16 @@
 """Times are UTC, to the microsecond."""
 
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
 
 import orjson
 
 from ledger.errors import BadInput
+
+DURATION_MAX = timedelta(days=3650)
+
+_DURATION = re.compile(r"(\d{1,10}(?:\.\d{1,6})?) ?([smhd]?)")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def now() -> datetime:
@@ -48,3 +54,13 @@ def is_formatted(text: str) -> bool:
         return format_time(as_utc(text)) == text
     except BadInput:
         return False
+
+
+def parse_duration(value: object) -> timedelta:
+    """`90s`, `15m`, `24h`, `7d`, or a number of seconds."""
+    text = f"{value.total_seconds()}" if isinstance(value, timedelta) else f"{value!s:.40}"
+    found = _DURATION.fullmatch(text.strip())
+    seconds = float(found[1]) * _SECONDS[found[2]] if found else 0
+    if not 0 < seconds <= DURATION_MAX.total_seconds():
+        raise BadInput(f"{text!r} is not a length of time such as 90s, 15m, 24h or 7d, up to 3650d")
+    return timedelta(seconds=seconds)

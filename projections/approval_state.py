@@ -51,6 +51,7 @@ def _is_known(db: Connection, stream: str) -> bool:
 def restore(state: bytes) -> Approval:
     fields: dict[str, Any] = orjson.loads(state)
     fields |= {name: datetime.fromisoformat(fields[name]) for name in _TIMES if fields[name]}
+    fields["granted_by"] = tuple(fields["granted_by"])
     return Approval(**fields)
 
 

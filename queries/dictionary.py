@@ -6,7 +6,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 VIEWS = (
-    *("events", "prompts", "tool_calls", "decisions", "approvals", "receipts"),
+    *("events", "prompts", "tool_calls", "decisions", "approvals", "receipts", "refusals"),
+    *("reviews", "snapshots", "policies", "freezes", "capabilities", "authorizations"),
     *("call_commits", "git_commits", "git_changes", "spans"),
 )
 

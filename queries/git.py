@@ -39,7 +39,8 @@ CHANGES = pa.schema(
 
 _BATCH_COMMITS = 10_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_REFS = ("--exclude=refs/stash", "--exclude=refs/notes/*", "--exclude=refs/replace/*", "--all")
+_NOT_HISTORY = ("stash", "notes/*", "replace/*", "ledger/*")
+_REFS = (*(f"--exclude=refs/{name}" for name in _NOT_HISTORY), "--all")
 _CHANGE_NAMES = {"A": "added", "M": "modified", "D": "deleted", "R": "renamed", "T": "type_changed"}
 # As for git itself, only the lines straight after the tree name parents.
 _PARENTS = re.compile(rb"tree \w+\n((?:parent \w+\n)*)")

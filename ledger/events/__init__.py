@@ -1,5 +1,6 @@
 """Every event type, under the stable name that the log stores."""
 
+from ledger.events.authorizations import AuthorizationDecided
 from ledger.events.base import Event, Record
 from ledger.events.calls import (
     ApprovalGranted,
@@ -7,9 +8,20 @@ from ledger.events.calls import (
     ApprovalRevoked,
     CallDecided,
     CallFinished,
+    CallRefused,
     CallRequested,
+    CallReviewed,
     CallStarted,
     CommitCreated,
+    SnapshotRestored,
+    SnapshotTaken,
+)
+from ledger.events.controls import (
+    CapabilityMinted,
+    CapabilityRevoked,
+    FreezeDeclared,
+    FreezeLifted,
+    PolicyActivated,
 )
 from ledger.events.lifecycle import LedgerCreated
 from ledger.events.messages import MessageAdmitted
@@ -19,15 +31,25 @@ __all__ = [
     "ApprovalGranted",
     "ApprovalRejected",
     "ApprovalRevoked",
+    "AuthorizationDecided",
     "CallDecided",
     "CallFinished",
+    "CallRefused",
     "CallRequested",
+    "CallReviewed",
     "CallStarted",
+    "CapabilityMinted",
+    "CapabilityRevoked",
     "CommitCreated",
     "Event",
+    "FreezeDeclared",
+    "FreezeLifted",
     "LedgerCreated",
     "MessageAdmitted",
+    "PolicyActivated",
     "Record",
+    "SnapshotRestored",
+    "SnapshotTaken",
 ]
 
 # Closed on purpose: a stored name never causes an import.
@@ -36,13 +58,10 @@ EVENT_TYPES: dict[str, type[Event]] = {
     for kind in (
         LedgerCreated,
         MessageAdmitted,
-        CallRequested,
-        CallDecided,
-        ApprovalGranted,
-        ApprovalRejected,
-        ApprovalRevoked,
-        CallStarted,
-        CallFinished,
-        CommitCreated,
+        *(CallRequested, CallDecided, CallStarted, CallRefused, CallFinished, CallReviewed),
+        *(ApprovalGranted, ApprovalRejected, ApprovalRevoked),
+        *(CommitCreated, SnapshotTaken, SnapshotRestored),
+        *(PolicyActivated, FreezeDeclared, FreezeLifted, CapabilityMinted, CapabilityRevoked),
+        AuthorizationDecided,
     )
 }

@@ -41,6 +41,8 @@ class Event(BaseModel):
     actor: Label
     actor_kind: ActorKind
     assurance: Assurance = "claimed"
+    # The account that ran the command, beside a name that it only claimed.
+    os_user: Label | None = None
     on_behalf_of: Label | None = None
     capture: Capture
     producer: Label
@@ -73,6 +75,10 @@ class Event(BaseModel):
     def about(self) -> str:
         """The thing whose history this event belongs to, as `kind/key`."""
         raise NotImplementedError
+
+    def index_keys(self) -> tuple[str, ...]:
+        """What the write side finds this event by, besides its stream."""
+        return ()
 
     @property
     def stream(self) -> str:

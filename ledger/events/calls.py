@@ -1,6 +1,6 @@
 """A tool call's history, from the request to the receipt."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import StrictStr
 
@@ -31,25 +31,63 @@ class CallRequested(CallEvent):
 
 
 class CallDecided(CallEvent):
+    """With `require_approval` it is also the request for approval, and holds the proposal."""
+
     type = "call.decided"
 
     tool: Label
     action: Action
     native_id: Label | None = None
+    parent_call_id: Label | None = None
+    task_id: Label | None = None
     rule: Label | None = None
     effect: Label | None = None
     risk_level: Label | None = None
+    policy_digest: Label | None = None
+    capability_id: Label | None = None
+    model: Label | None = None
+    agent_digest: Label | None = None
+    skill_versions: dict[Label, Label] | None = None
+    binding: Label | None = None
+    quorum: Integer | None = None
+    expires_at: Instant | None = None
+    # Drawn for a person to review after the fact.
+    sampled: bool | None = None
     # Kept apart from `evidence_refs`, so that the links to Git outlive an erasure.
     evidence_commits: tuple[CommitHash, ...] | None = None
     args: Content[Any] = None
+    workdir: Content[StrictStr] = None
+    # Only where links make it differ from `workdir`.
+    real_workdir: Content[StrictStr] = None
     resources: Content[tuple[StrictStr, ...]] = None
+    protected_resources: Content[tuple[StrictStr, ...]] = None
+    reason: Content[StrictStr] = None
     evidence_refs: Content[tuple[Any, ...]] = None
+    binding_key: Content[StrictStr] = None
+    idempotency_key: Content[StrictStr] = None
+    # The proposer's own account, which nothing checks.
+    intent: Content[StrictStr] = None
+    permissions_touched: Content[tuple[StrictStr, ...]] = None
+    blast_radius: Content[StrictStr] = None
+    rollback_plan: Content[StrictStr] = None
+
+    def index_keys(self) -> tuple[str, ...]:
+        if self.capture == "enforced" and self.action == "require_approval":
+            return (asked_key(self.actor, self.tool),)
+        return (
+            (native_key(self.native_id),) if self.capture == "inferred" and self.native_id else ()
+        )
 
 
 class ApprovalGranted(CallEvent):
+    """One person's grant. The approval stands once its quorum has given one each."""
+
     type = "approval.granted"
 
     expires_at: Instant | None = None
+    binding: Label | None = None
+    # The policy that let the person whom the agent acts for approve.
+    self_approved_under: Label | None = None
     args: Content[Any] = None
     reason: Content[StrictStr] = None
 
@@ -67,9 +105,28 @@ class ApprovalRevoked(CallEvent):
 
 
 class CallStarted(CallEvent):
+    """An enforced start holds the binding in place of a second copy of the arguments."""
+
     type = "call.started"
 
+    native_id: Label | None = None
+    binding: Label | None = None
+    policy_digest: Label | None = None
+    capability_id: Label | None = None
     args: Content[Any] = None
+
+    def index_keys(self) -> tuple[str, ...]:
+        return (native_key(self.native_id),) if self.native_id else ()
+
+
+class CallRefused(CallEvent):
+    """Someone tried a step that the rules do not allow. It changes nothing."""
+
+    type = "call.refused"
+
+    step: Literal["start", "grant", "finish"]
+    refusal: Label
+    attempted: Content[dict[str, Any]] = None
 
 
 class CallFinished(CallEvent):
@@ -81,7 +138,23 @@ class CallFinished(CallEvent):
     exit_code: Integer | None = None
     # The tool answered while the process that it started ran on.
     still_running: bool | None = None
+    # A person found out the outcome, since the host gave none.
+    reconciled: bool | None = None
+    before_digest: Label | None = None
+    after_digest: Label | None = None
     result: Content[Any] = None
+    workspace: Content[dict[str, Any]] = None
+    artifacts: Content[tuple[Any, ...]] = None
+    details: Content[dict[str, Any]] = None
+    reason: Content[StrictStr] = None
+
+
+class CallReviewed(CallEvent):
+    type = "call.reviewed"
+
+    of: Literal["call", "output"]
+    verdict: Literal["accepted", "flagged"]
+    reason: Content[StrictStr] = None
 
 
 class CommitCreated(CallEvent):
@@ -90,3 +163,31 @@ class CommitCreated(CallEvent):
     type = "commit.created"
 
     commit: CommitHash
+
+
+class SnapshotTaken(CallEvent):
+    """A Git commit holds protected files as they were before the call."""
+
+    type = "snapshot.taken"
+
+    commit: CommitHash
+    repo: Content[StrictStr] = None
+    paths: Content[tuple[StrictStr, ...]] = None
+
+
+class SnapshotRestored(CallEvent):
+    type = "snapshot.restored"
+
+    commit: CommitHash
+    # A snapshot of what the rollback overwrote.
+    replaced_commit: CommitHash | None = None
+    reason: Content[StrictStr] = None
+
+
+def asked_key(actor: str, tool: str) -> str:
+    """Nothing of the arguments is in it, since a key outlives their erasure."""
+    return f"asked/{actor}/{tool}"
+
+
+def native_key(native_id: str) -> str:
+    return f"native/{native_id}"

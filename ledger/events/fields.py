@@ -2,13 +2,22 @@
 
 import re
 from base64 import b64decode
-from datetime import datetime
-from typing import Annotated, Literal, TypeVar
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    PlainValidator,
+    StringConstraints,
+    ValidationError,
+)
 
 from ledger.errors import BadInput
-from ledger.times import as_utc
+from ledger.times import as_utc, parse_duration
 
 LABEL_CHARS_MAX = 512
 
@@ -41,6 +50,12 @@ def is_commit_hash(value: object) -> bool:
     return isinstance(value, str) and re.fullmatch(_COMMIT, value) is not None
 
 
+def cited_commits(evidence_refs: object) -> tuple[str, ...] | None:
+    refs = evidence_refs if isinstance(evidence_refs, list | tuple) else ()
+    cited = (ref.get("git_commit") for ref in refs if isinstance(ref, Mapping))
+    return tuple(sorted({str(one).lower() for one in cited if is_commit_hash(one)})) or None
+
+
 def _normal_id(text: str, size: int) -> str:
     # Hex is valid base64 too, so the length decides.
     if (digits := _HEX.fullmatch(text)) and len(digits[1]) == 2 * size:
@@ -50,11 +65,16 @@ def _normal_id(text: str, size: int) -> str:
     return text
 
 
-def _instant(value: object) -> datetime:
-    try:
-        return as_utc(value)
-    except BadInput as error:
-        raise ValueError(str(error)) from None
+def read_by(read: Callable[[Any], object]) -> PlainValidator:
+    """A field that one of our own readers checks, whose complaint gets the field's name."""
+
+    def validate(value: object) -> object:
+        try:
+            return read(value)
+        except BadInput as error:
+            raise ValueError(str(error)) from None
+
+    return PlainValidator(validate)
 
 
 # An id or a short name. PostgreSQL's text cannot hold NUL, and its indexes bound the length.
@@ -64,13 +84,31 @@ Label = Annotated[
 TraceId = Annotated[Label, AfterValidator(normal_trace_id)]
 SpanId = Annotated[Label, AfterValidator(normal_span_id)]
 CommitHash = Annotated[str, StringConstraints(strict=True, to_lower=True, pattern=_COMMIT)]
-Instant = Annotated[datetime, PlainValidator(_instant)]
+Instant = Annotated[datetime, read_by(as_utc)]
+Duration = Annotated[timedelta, read_by(parse_duration)]
 Integer = Annotated[int, Field(strict=True, ge=-(2**63), lt=2**63)]
 
 CONTENT = "content"
 _T = TypeVar("_T")
 # Free text that may be personal or secret. It is kept outside the leaf, and is None once erased.
 Content = Annotated[_T | None, CONTENT]
+
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def validated(model: type[_Model], given: Mapping[str, Any]) -> _Model:
+    """A caller's fields as a model, or `BadInput` that names the first wrong one."""
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        # A misspelt field is also a missing one, and the spelling is the cause.
+        for name in map(str, given):
+            if name not in model.model_fields:
+                near = get_close_matches(name[:80].lower(), list(model.model_fields), n=1)
+                hint = f"; did you mean {near[0]}?" if near else ""
+                raise BadInput(f"{name:.80}: is not a known field{hint}") from None
+        raise BadInput(describe(error)) from None
 
 
 def describe(error: ValidationError) -> str:

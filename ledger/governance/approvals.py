@@ -35,11 +35,14 @@ class Approval:
     expires_at: datetime | None = None
     revoked_by: str | None = None
     used_at: datetime | None = None
+    quorum: int = 1
+    granted_by: tuple[str, ...] = ()
 
     def at(self, now: datetime | None) -> "Approval":
         """Time is no event, so expiry is judged when someone asks."""
         lapsed = now is not None and self.expires_at is not None and now >= self.expires_at
-        return replace(self, status="expired") if lapsed and self.status == "granted" else self
+        is_open = self.status in ("pending", "granted")
+        return replace(self, status="expired") if lapsed and is_open else self
 
 
 def fold(records: Iterable[Record]) -> Approval | None:
@@ -62,13 +65,18 @@ def evolve(approval: Approval | None, event: Event) -> Approval | None:
     known = approval or Approval(event.call_id, event.call_id, event.capture)
     match event:
         case CallDecided(action="require_approval") if known.tool is None:
+            if event.capture == "enforced":
+                known = replace(known, quorum=event.quorum or 1, expires_at=event.expires_at)
             return replace(known, tool=event.tool, requested_at=event.occurred_at)
         case _ if known.status == "used":
             return approval
         case ApprovalGranted():
-            return _decided(known, "granted", event, event.expires_at)
+            known = replace(known, granted_by=(*known.granted_by, event.actor))
+            met = len(known.granted_by) >= known.quorum
+            return _decided(known, "granted", event, event.expires_at) if met else known
         case ApprovalRejected():
-            return _decided(known, "rejected", event, None)
+            deadline = known.expires_at if event.capture == "enforced" else None
+            return _decided(known, "rejected", event, deadline)
         case ApprovalRevoked():
             return replace(known, status="revoked", revoked_by=event.actor)
         case CallStarted() if known.at(event.occurred_at).status == "granted":

@@ -69,6 +69,17 @@ class Log(Application[str]):
         except AggregateNotFoundError:
             return None
 
+    def record(self, seq: int) -> Record:
+        return self.mapper.to_domain_event(self.recorder.row(seq).stored())
+
+    def find(self, capture: str, event_id: str) -> Record | None:
+        [(seq, _)] = self.recorder.survey([Entry("", "", b"", capture, event_id, None, None, ())])
+        return self.record(seq) if seq else None
+
+    def latest(self, stream: str) -> Record | None:
+        rows = self.recorder.select_events(stream, desc=True, limit=1)
+        return self.mapper.to_domain_event(rows[0]) if rows else None
+
     def records(self, after: int, stop: int, types: Sequence[str] = ()) -> Iterator[Record]:
         for page in self.recorder.pages(after, stop, types):
             yield from (self.mapper.to_domain_event(row.stored()) for row in page)
@@ -86,6 +97,10 @@ class Log(Application[str]):
     def now(self) -> datetime:
         """The clock, but never before the last event: setting it back revives nothing."""
         return max(self.recorder.clock(), self.recorded_at(self.size()))
+
+    def now_in_transaction(self) -> datetime:
+        """`now`, without reading the last event again."""
+        return max(self.recorder.clock(), datetime.fromisoformat(self.recorder.tip().recorded_at))
 
     @cached_property
     def creation(self) -> dict[str, Any]:

@@ -44,6 +44,8 @@ class RecordMapper(Mapper[str]):
                 raise _too_large("the content", CONTENT_BYTES_MAX)
         if domain_event.subjects:
             fields["subject_digests"] = sorted(set(map(self.subject_digest, domain_event.subjects)))
+        if index_keys := domain_event.index_keys():
+            fields["index_keys"] = index_keys
         # Last, so that a reader can cut it out as text.
         fields["data"] = _present(given, kind.data_fields)
         state = orjson.dumps(fields, option=orjson.OPT_UTC_Z)

@@ -21,7 +21,7 @@ _NOT_AS_GIVEN = frozenset(
     {
         *("seq", "stream", "stream_version", "recorded_at", "version"),
         *("producer", "producer_version", "source_digest", "source_line"),
-        *("content_digest", "content_size"),
+        *("content_digest", "content_size", "index_keys"),
     }
 )
 
@@ -104,8 +104,11 @@ def content_digest(salt: bytes, content: bytes) -> str:
 
 def lookup_keys(fields: Mapping[str, Any]) -> Sequence[str]:
     """The keys under which a record is indexed. They follow from the leaf, for `verify`."""
-    digests = fields.get("subject_digests")
-    return [f"subject/{digest}" for digest in digests] if digests else ()
+    keys = [f"subject/{digest}" for digest in fields.get("subject_digests", ())]
+    if "index_keys" in fields:
+        # Under the capture, so that hearsay can plant nothing where a gate looks.
+        keys += [f"{fields['capture']}/{key}" for key in fields["index_keys"]]
+    return keys
 
 
 def record_fields(seq: int, record: bytes) -> dict[str, Any]:

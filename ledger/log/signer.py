@@ -47,6 +47,14 @@ class Keys:
         except OSError as error:
             raise StoreUnavailable(f"cannot sign in {self.folder}: {error.strerror}") from None
 
+    def sign_note(self, log: Log, text: str) -> str:
+        """Any text but a checkpoint, whose first line is the key's name and so has no space."""
+        assert " " in text.partition("\n")[0]
+        try:
+            return self._key_of(log).sign(text)
+        except OSError as error:
+            raise StoreUnavailable(f"cannot sign with {self.key_path}: {error.strerror}") from None
+
     def _sign(self, log: Log, key: SigningKey) -> str:
         stored = [note for _, note in log.recorder.checkpoints(limit=1)]
         earlier = [note for note in (self.last_checkpoint(), *stored) if note is not None]

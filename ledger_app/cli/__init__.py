@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from ledger.errors import BadInput, LedgerError, VerificationFailed
+from ledger.errors import BadInput, LedgerError, Refused, VerificationFailed
 from ledger.release import VERSION
-from ledger_app.cli import prove, query, record
+from ledger_app.cli import approvals, authority, call, controls, hook, prove, query, record
 from ledger_app.cli.options import LedgerOption
 from ledger_app.cli.output import say
 
@@ -22,6 +22,16 @@ app = typer.Typer(
 )
 for group in (record, prove, query):
     app.add_typer(group.commands)
+for name, commands in {
+    "policy": controls.policy,
+    "call": call.commands,
+    "approvals": approvals.commands,
+    "freeze": controls.freeze,
+    "capability": authority.capability,
+    "authorization": authority.authorization,
+    "hook": hook.commands,
+}.items():
+    app.add_typer(commands, name=name)
 
 
 def _show_version(wanted: bool) -> None:
@@ -70,6 +80,6 @@ def main() -> None:
 
 
 def exit_code(error: LedgerError) -> int:
-    if isinstance(error, VerificationFailed):
+    if isinstance(error, Refused | VerificationFailed):
         return 1
     return 2 if isinstance(error, BadInput) else 3

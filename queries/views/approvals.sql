@@ -9,15 +9,26 @@ WITH requests AS (
         any_value(capture) AS capture,
         arg_min(session_id, turn) AS session_id,
         arg_min(tool, turn) AS tool,
-        arg_min(occurred_at, turn) FILTER (action = 'require_approval') AS requested_at
+        arg_min(occurred_at, turn) FILTER (action = 'require_approval') AS requested_at,
+        coalesce(max((data ->> 'quorum')::INTEGER), 1) AS quorum,
+        min((data ->> 'expires_at')::TIMESTAMPTZ) FILTER (type = 'call.decided') AS deadline
     FROM base.history
     WHERE action = 'require_approval' OR type LIKE 'approval.%'
     GROUP BY stream
 ),
-verdicts AS (
-    SELECT stream, turn, type, actor, occurred_at, (data ->> 'expires_at')::TIMESTAMPTZ AS expires_at
+votes AS (
+    SELECT
+        stream, turn, type, actor, occurred_at, quorum,
+        (data ->> 'expires_at')::TIMESTAMPTZ AS expires_at,
+        count(DISTINCT actor) FILTER (type = 'approval.granted')
+            OVER (PARTITION BY stream ORDER BY turn) AS grants
     FROM base.history
+    JOIN (SELECT stream, quorum FROM requests) USING (stream)
     WHERE type LIKE 'approval.%'
+),
+-- A grant is a verdict once it completes the quorum.
+verdicts AS (
+    FROM votes WHERE type != 'approval.granted' OR grants >= quorum
 ),
 -- The first start whose latest verdict was a grant that had not expired.
 uses AS (
@@ -30,20 +41,22 @@ uses AS (
 standing AS (
     SELECT
         v.stream,
-        arg_max(type, v.turn) AS verdict,
+        list(actor ORDER BY v.turn) FILTER (type = 'approval.granted') AS granters,
+        arg_max(type, v.turn) FILTER (decides OR type = 'approval.revoked') AS verdict,
         arg_max(actor, v.turn) AS latest_actor,
-        arg_max(actor, v.turn) FILTER (type != 'approval.revoked') AS decided_by,
-        arg_max_null(occurred_at, v.turn) FILTER (type != 'approval.revoked') AS decided_at,
-        arg_max_null(expires_at, v.turn) FILTER (type != 'approval.revoked') AS expires_at
-    FROM verdicts v
+        arg_max(actor, v.turn) FILTER (decides) AS decided_by,
+        arg_max_null(occurred_at, v.turn) FILTER (decides) AS decided_at,
+        arg_max_null(expires_at, v.turn) FILTER (decides) AS granted_until
+    FROM (SELECT *, type = 'approval.rejected' OR (type = 'approval.granted' AND grants >= quorum)
+        AS decides FROM votes) v
     LEFT JOIN uses u USING (stream)
     WHERE u.turn IS NULL OR v.turn < u.turn
     GROUP BY v.stream
 )
 SELECT
-    call_id AS approval_id,  -- For an observed approval, its call's id
+    call_id AS approval_id,  -- The same as its call's id
     call_id,                 -- Joins to `tool_calls`, with `capture`
-    capture,                 -- An observed approval authorises nothing here
+    capture,                 -- Only an enforced approval authorises anything
     seq,                     -- Its first event
     session_id,              -- The agent's session
     tool,                    -- The tool's name
@@ -51,14 +64,16 @@ SELECT
         WHEN uses.turn IS NOT NULL THEN 'used'
         WHEN verdict = 'approval.revoked' THEN 'revoked'
         WHEN verdict = 'approval.rejected' THEN 'rejected'
-        WHEN expires_at <= as_of_time() THEN 'expired'
+        WHEN coalesce(deadline, granted_until) <= as_of_time() THEN 'expired'
         WHEN verdict = 'approval.granted' THEN 'granted'
         ELSE 'pending'
     END AS status,           -- pending, granted, rejected, expired, revoked or used
     requested_at,            -- NULL if no request is recorded
-    decided_by,              -- Who granted or rejected it
+    quorum,                  -- How many different people must grant it
+    coalesce(granters, []) AS granted_by,  -- Who has, in order
+    decided_by,              -- Who rejected it, or completed its quorum
     decided_at,              -- When they did
-    expires_at,              -- From when it can no longer be used
+    coalesce(deadline, granted_until) AS expires_at,  -- From when it can no longer be used
     CASE verdict WHEN 'approval.revoked' THEN latest_actor END AS revoked_by,  -- Who revoked it
     used_at                  -- When the call started under it
 FROM requests

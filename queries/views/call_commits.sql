@@ -3,7 +3,8 @@ CREATE VIEW call_commits AS
 WITH links AS (
     SELECT call_id, capture, git_commit AS recorded, 'ran_at' AS relation
     FROM base.mirror
-    WHERE call_id IS NOT NULL AND git_commit IS NOT NULL AND type NOT LIKE 'approval.%'
+    WHERE call_id IS NOT NULL AND git_commit IS NOT NULL
+        AND type NOT LIKE 'approval.%' AND type != 'call.refused'
     UNION
     SELECT call_id, capture, data ->> 'commit', 'created'
     FROM base.mirror

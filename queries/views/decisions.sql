@@ -14,8 +14,20 @@ SELECT
     rule,                                           -- The rule that decided
     data ->> 'effect' AS effect,                    -- Such as read, write or execute
     data ->> 'risk_level' AS risk_level,            -- Such as low or critical
+    content ->> 'reason' AS reason,                 -- Why, in words
+    data ->> 'policy_digest' AS policy_digest,      -- The policy in force; joins to `policies`
+    git_dirty,                                      -- Whether the work tree differed from the commit
+    on_behalf_of,                                   -- Whom the agent acted for
+    data ->> 'task_id' AS task_id,                  -- The host's task
+    data ->> 'capability_id' AS capability_id,      -- The capability that covered it
+    data ->> 'model' AS model,                      -- The agent's model
+    data ->> 'agent_digest' AS agent_digest,        -- Of its model, prompt and configuration
+    data -> 'skill_versions' AS skill_versions,     -- A JSON object from skill to version
+    data ->> 'binding' AS binding,                  -- The keyed digest of the exact call
+    content ->> 'intent' AS intent,                 -- The proposer's own reason; unverified
     content -> 'args' AS args,                      -- The arguments decided on, as JSON
     (content -> 'resources')::VARCHAR[] AS resources,  -- What the call would touch
+    (content -> 'protected_resources')::VARCHAR[] AS protected_resources,  -- Those that are protected
     content -> 'evidence_refs' AS evidence_refs     -- What the decision relied on, as JSON
 FROM base.history
 WHERE type = 'call.decided';

@@ -9,6 +9,7 @@ SELECT
     actor,             -- Who acted
     actor_kind,        -- human, agent, service or rule
     assurance,         -- How the actor is known: claimed, os_user or authenticated
+    os_user,           -- The account that ran the command, beside a claimed name
     on_behalf_of,      -- Whom the actor acted for
     capture,           -- enforced by this ledger, or hearsay: observed, imported or inferred
     session_id,        -- The agent's session

@@ -4,7 +4,7 @@ CREATE VIEW tool_calls AS
 WITH call_events AS (
     SELECT *, type IN ('call.requested', 'call.decided') AS asks
     FROM base.history
-    WHERE call_id IS NOT NULL
+    WHERE call_id IS NOT NULL AND type != 'call.refused'
 ),
 calls AS (
     SELECT

@@ -66,6 +66,7 @@ def test_python_and_sql_agree_on_any_history(tmp_path_factory, steps, pause):
                 projections.approvals(ledger)
         columns = ", ".join(field.name for field in fields(projections.Approval))
         in_sql = ask(ledger, f"SELECT {columns} FROM approvals ORDER BY seq")
+        in_sql = [(*row[:-1], tuple(row[-1])) for row in in_sql]
         assert [astuple(one) for one in projections.approvals(ledger)] == in_sql
         assert projections.verify(ledger).events == len(steps) + 1
 

@@ -1,0 +1,83 @@
+"""What the operator has set. All of it is configuration, and so data, but a person's reasons."""
+
+from pydantic import StrictStr
+
+from ledger.events.base import Event
+from ledger.events.fields import Content, Instant, Integer, Label
+
+# One look at this key tells a gate whether what it holds in memory is still in force.
+CONTROLS_KEY = "controls"
+
+
+class PolicyActivated(Event):
+    """`git_commit` and `git_dirty` are of the policy's file."""
+
+    type = "policy.activated"
+
+    policy_digest: Label
+    # The file's very bytes, with any byte-order mark and CRLF.
+    text: StrictStr
+    root: StrictStr
+    path: StrictStr | None = None
+    git_path: StrictStr | None = None
+
+    def about(self) -> str:
+        return "policy"
+
+    def index_keys(self) -> tuple[str, ...]:
+        return (CONTROLS_KEY,)
+
+
+class FreezeEvent(Event):
+    name: Label
+
+    def about(self) -> str:
+        return "freezes"
+
+    def index_keys(self) -> tuple[str, ...]:
+        return (CONTROLS_KEY,)
+
+
+class FreezeDeclared(FreezeEvent):
+    """A scope that is left out covers everything."""
+
+    type = "freeze.declared"
+
+    paths: tuple[StrictStr, ...] | None = None
+    agents: tuple[Label, ...] | None = None
+    tools: tuple[Label, ...] | None = None
+    reason: Content[StrictStr] = None
+
+
+class FreezeLifted(FreezeEvent):
+    type = "freeze.lifted"
+
+    reason: Content[StrictStr] = None
+
+
+class CapabilityEvent(Event):
+    capability_id: Label
+
+    def about(self) -> str:
+        return f"capability/{self.capability_id}"
+
+
+class CapabilityMinted(CapabilityEvent):
+    """The claims. The signature is not here, since with it they are a bearer's token."""
+
+    type = "capability.minted"
+
+    capability: Label
+    task_id: Label
+    expires_at: Instant
+    parent_id: Label | None = None
+    agent: Label | None = None
+    paths: tuple[StrictStr, ...] | None = None
+    tools: tuple[Label, ...] | None = None
+    max_size: Integer | None = None
+
+
+class CapabilityRevoked(CapabilityEvent):
+    type = "capability.revoked"
+
+    reason: Content[StrictStr] = None

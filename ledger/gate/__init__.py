@@ -1,0 +1,1 @@
+"""The commands that enforce: load state, decide and append, under the write lock."""

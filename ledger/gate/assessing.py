@@ -1,0 +1,82 @@
+"""Finding out about a call before the lock is taken, and judging it under the lock."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+
+from ledger import values
+from ledger.gate import capabilities
+from ledger.gate.core import Controls, Gate
+from ledger.governance.binding import Bound
+from ledger.governance.classification import classify
+from ledger.governance.decision import Classified, Verdict, decide
+from ledger.governance.policy import Policy
+
+_T = TypeVar("_T")
+
+
+class Subject(NamedTuple):
+    """The call in question. `workdir` is absolute, with its links not yet followed."""
+
+    tool: str
+    args: Any
+    actor: str
+    on_behalf_of: str | None
+    workdir: str
+    task_id: str | None
+    tokens: Sequence[str] = ()
+    # The capability that it was decided under, for a start that brings none.
+    capability_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    subject: Subject
+    controls: Controls
+    classified: Classified
+    bound: Bound
+
+    @property
+    def quorum(self) -> int:
+        # Protection must not lower the quorum either.
+        risks = (self.classified.context.risk_level, self.classified.bare_risk)
+        return max(map(self.controls.quorum, risks))
+
+
+def assess(gate: Gate, subject: Subject, controls: Controls) -> Assessment:
+    tool, args, actor, on_behalf_of = subject[:4]
+    disk, scope = gate.machine.disk, controls.scope
+    workdir = disk.resolve(subject.workdir)
+    context = bare = classify(tool, args, workdir, scope, disk)
+    if context.protected_resources:
+        bare = classify(tool, args, workdir, replace(scope, protected=(), ledger=None), disk)
+    classified = Classified(actor, tool, workdir, context, bare.risk_level)
+    bound = Bound(tool, args, actor, on_behalf_of, workdir, context.resources)
+    return Assessment(subject, controls, classified, bound)
+
+
+def under_lock(gate: Gate, found: Assessment, act: Callable[[Assessment, datetime], _T]) -> _T:
+    """Act in one transaction, on an assessment made under the controls that are then in force."""
+    while True:
+        with gate.log.transaction():
+            controls = gate.controls()
+            if controls is found.controls:
+                return act(found, gate.log.now_in_transaction())
+        found = assess(gate, found.subject, controls)
+
+
+def judge(gate: Gate, found: Assessment, now: datetime) -> tuple[Verdict, str | None]:
+    """The verdict, and the capability that covers the call if the policy asks for one."""
+    policy, subject, call = found.controls.policy, found.subject, found.classified
+    capability_id = fault = None
+    if isinstance(policy, Policy) and _asks_for_capability(policy, call):
+        held = capabilities.presented(gate, subject.tokens, subject.capability_id)
+        size = len(values.encode(subject.args))
+        capability_id, fault = capabilities.covering(held, call, subject.task_id, size, now)
+    return decide(call, policy, found.controls.freezes.values(), fault), capability_id
+
+
+def _asks_for_capability(policy: Policy, call: Classified) -> bool:
+    asked = policy.require_capability
+    return call.context.effect in asked or (bool(asked) and call.context.effect == "unknown")

@@ -1,0 +1,27 @@
+"""What the gate needs from the machine where the agent runs."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from ledger.governance.classification import Disk
+
+# A repository, a commit in it, and the paths that the commit holds.
+Snapshot = tuple[str, str, tuple[str, ...]]
+
+
+class Machine(Protocol):
+    @property
+    def disk(self) -> Disk: ...
+
+    @property
+    def os_user(self) -> str: ...
+
+    def checked_out(self, folder: str) -> tuple[str | None, bool | None]:
+        """The commit, and whether the work tree differs from it."""
+
+    def file_version(self, path: str) -> tuple[str | None, bool | None, str | None]:
+        """The commit, whether this file differs from it, and its path in the repository."""
+
+    def snapshot(self, paths: Sequence[str], name: str, exclude: str) -> Sequence[Snapshot]: ...
+
+    def restore(self, snapshot: Snapshot, exclude: str) -> list[str]: ...

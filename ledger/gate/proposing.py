@@ -1,0 +1,181 @@
+"""Deciding a proposed call, and recording the decision."""
+
+import os
+import posixpath
+from dataclasses import dataclass
+from datetime import datetime
+from random import SystemRandom
+from typing import Any
+
+from ledger import values
+from ledger.errors import Conflict
+from ledger.events import CallDecided
+from ledger.events.calls import asked_key
+from ledger.events.fields import Action, Capture, cited_commits
+from ledger.gate.assessing import Assessment, Subject, assess, judge
+from ledger.gate.core import Gate, new_id
+from ledger.gate.requests import CallRequest, StartRequest
+from ledger.governance.binding import approval_key
+from ledger.governance.calls import Call, meets
+from ledger.governance.policy import Policy
+
+# A retry looks this far back for its approval. Past that it asks anew, which is safe.
+TWINS_MAX = 1000
+
+_AS_GIVEN = (
+    *("tool", "args", "actor", "on_behalf_of", "task_id", "parent_call_id", "idempotency_key"),
+    *("subjects", "model", "skill_versions", "evidence_refs"),
+    *("intent", "permissions_touched", "blast_radius", "rollback_plan"),
+)
+# A retry may come from another process, in another trace, under another id of the host's.
+_OF_THIS_TRY = ("session_id", "trace_id", "span_id", "native_id")
+_chance = SystemRandom()
+
+
+@dataclass(frozen=True)
+class Decision:
+    call_id: str
+    action: Action
+    rule: str | None
+    reason: str | None
+    effect: str | None
+    risk_level: str | None
+    resources: tuple[str, ...]
+    protected_resources: tuple[str, ...]
+    approval_id: str | None
+    approval_key: str | None
+    expires_at: datetime | None
+    policy_digest: str | None
+
+    @classmethod
+    def of(cls, event: CallDecided) -> "Decision":
+        asks, resources = event.action == "require_approval", event.resources or ()
+        return cls(
+            *(event.call_id, event.action, event.rule, event.reason),
+            *(event.effect, event.risk_level, resources, event.protected_resources or ()),
+            event.call_id if asks else None,
+            approval_key(event.tool, resources) if asks else None,
+            event.expires_at,
+            event.policy_digest,
+        )
+
+    @property
+    def allowed(self) -> bool:
+        """Whether it may start with no approval. Only `start` lets it run."""
+        return self.action in ("allow", "audit")
+
+
+def survey(gate: Gate, request: CallRequest) -> tuple[Assessment, dict[str, Any]]:
+    """The slow part: the assessment, and the context that this try's events carry."""
+    workdir = absolute_workdir(gate, request.workdir)
+    subject = Subject(
+        *(request.tool, request.args, request.actor, request.on_behalf_of),
+        *(workdir, request.task_id, request.capabilities),
+    )
+    return assess(gate, subject, gate.likely_controls()), context_of(gate, request, workdir)
+
+
+def absolute_workdir(gate: Gate, given: str | None) -> str:
+    if given and given.partition("/")[0] == "~":
+        return gate.machine.disk.home + given[1:]
+    if given and given[0] == "/":
+        return given
+    return posixpath.join(os.getcwd(), given) if given else os.getcwd()  # noqa: PTH109
+
+
+def context_of(gate: Gate, request: StartRequest, workdir: str) -> dict[str, Any]:
+    commit, dirty = request.git_commit, request.git_dirty
+    if commit is None:
+        commit, dirty = gate.machine.checked_out(workdir)
+    context = {name: value for name in _OF_THIS_TRY if (value := getattr(request, name))}
+    return context | {"git_commit": commit, "git_dirty": dirty}
+
+
+def decision_event(
+    gate: Gate,
+    request: CallRequest,
+    found: Assessment,
+    context: dict[str, Any],
+    now: datetime,
+    capture: Capture = "enforced",
+) -> CallDecided:
+    verdict, capability_id = judge(gate, found, now)
+    seen, controls, call_id = found.classified.context, found.controls, _call_id(gate, request)
+    fields = {name: getattr(request, name) for name in _AS_GIVEN} | context
+    if capture == "enforced" and verdict.action != "deny":
+        fields["binding_key"] = key = os.urandom(16).hex()
+        fields["binding"] = found.bound.digest(key)
+    if capture == "enforced" and verdict.action == "require_approval":
+        fields |= {"quorum": found.quorum, "expires_at": now + controls.terms.expires_after}
+    if verdict.action == "audit" and isinstance(controls.policy, Policy):
+        rate = controls.policy.review.sample_rate
+        fields["sampled"] = (rate and _chance.random() < rate) or None
+    workdir, real_workdir = found.subject.workdir, found.bound.workdir
+    return gate.event(
+        CallDecided,
+        now,
+        id=f"{call_id}/decided",
+        capture=capture,
+        actor_kind="agent",
+        call_id=call_id,
+        action=verdict.action,
+        rule=verdict.rule,
+        reason=None if verdict.action == "allow" else "; ".join((verdict.reason, *seen.reasons)),
+        effect=seen.effect,
+        risk_level=seen.risk_level,
+        resources=seen.resources,
+        protected_resources=seen.protected_resources or None,
+        workdir=workdir,
+        real_workdir=None if real_workdir == workdir else real_workdir,
+        policy_digest=controls.digest,
+        capability_id=capability_id,
+        agent_digest=request.digest_of_agent(),
+        evidence_commits=cited_commits(request.evidence_refs),
+        **fields,
+    )
+
+
+def first_try(gate: Gate, request: CallRequest, found: Assessment) -> Call | None:
+    """The call that this idempotency key already names. With other fields, it is refused."""
+    call = gate.call(_call_id(gate, request)) if request.idempotency_key else None
+    if call is None or call.decided.workdir is None:
+        return call  # Erased content leaves nothing to compare.
+    first = call.decided
+    pairs = {name: (getattr(first, name), getattr(request, name)) for name in _AS_GIVEN}
+    pairs["workdir"] = (first.workdir, found.subject.workdir)
+    pairs["agent_digest"] = (first.agent_digest, request.digest_of_agent())
+    if differs := [name for name, pair in pairs.items() if not values.same(*pair)]:
+        raise Conflict(
+            f"idempotency_key: {request.idempotency_key!r:.80} is already {first.call_id}, "
+            f"and differs in {', '.join(differs)}"
+        )
+    return call
+
+
+def waiting_twin(gate: Gate, found: Assessment, now: datetime) -> Call | None:
+    """The identical call that a retry stands for, where the host cannot name it by id."""
+    bound, twins = found.bound, []
+    for seq in gate.log.recorder.lookup(
+        f"enforced/{asked_key(bound.actor, bound.tool)}", TWINS_MAX
+    ):
+        event = gate.log.record(seq).event
+        assert isinstance(event, CallDecided)
+        if event.expires_at and event.expires_at <= now:
+            break
+        if event.binding_key and Call(event).bound().first_change(bound) is None:
+            call = gate.known_call(event.call_id)
+            same_task = event.task_id == found.subject.task_id or not event.capability_id
+            if same_task and meets(call, found.controls.terms, found.quorum):
+                twins.append(call)
+    # A refusal is told once. After that, a retry is a new request.
+    for wanted in ("granted", "pending"):
+        for call in (call for call in reversed(twins) if call.status(now) == wanted):
+            return call
+    return next((call for call in twins if call.untold), None)
+
+
+def _call_id(gate: Gate, request: CallRequest) -> str:
+    if request.idempotency_key is None:
+        return new_id("call")
+    keyed = gate.log.mapper.subject_digest(f"\0call\0{request.actor}\0{request.idempotency_key}")
+    return f"call_{keyed[:32]}"

@@ -1,0 +1,124 @@
+"""What a host gives the gate. Each is a private copy, which later changes cannot reach."""
+
+import os
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr
+
+from ledger import values
+from ledger.errors import BadInput
+from ledger.events.fields import CommitHash, Integer, Label, Outcome, SpanId, TraceId, validated
+
+Given = Mapping[str, Any] | None
+
+_Path = Annotated[str, Field(strict=True, max_length=4096, pattern=r"^[^\x00]*$")]
+_Tokens = Annotated[tuple[Annotated[str, Field(max_length=2**16)], ...], Field(max_length=16)]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def read(cls, given: Given, more: Mapping[str, Any]) -> Self:
+        if given is not None and not isinstance(given, Mapping):
+            raise BadInput("give one JSON object")
+        fields = {**(given or {}), **more}
+        if isinstance(fields.get("workdir"), os.PathLike):
+            fields["workdir"] = os.fspath(fields["workdir"])
+        # Hosts write null or "" for what they do not have.
+        present = {
+            name: value
+            for name, value in values.exact(fields).items()
+            if value is not None and (value != "" or name in ("args", "result"))
+        }
+        return validated(cls, present)
+
+
+class StartRequest(_Request):
+    """A host may give the whole proposal again. What an approval binds must then match."""
+
+    tool: Label
+    args: Any
+    actor: Label | None = None
+    on_behalf_of: Label | None = None
+    workdir: _Path | None = None
+    capabilities: _Tokens = ()
+    session_id: Label | None = None
+    trace_id: TraceId | None = None
+    span_id: SpanId | None = None
+    task_id: Label | None = None
+    native_id: Label | None = None
+    parent_call_id: Label | None = None
+    idempotency_key: Label | None = None
+    subjects: tuple[Label, ...] | None = None
+    git_commit: CommitHash | None = None
+    git_dirty: StrictBool | None = None
+    model: Label | None = None
+    prompt: StrictStr | None = None
+    configuration: Any = None
+    agent_digest: Label | None = None
+    skill_versions: dict[Label, Label] | None = None
+    evidence_refs: tuple[Any, ...] | None = None
+    intent: StrictStr | None = None
+    permissions_touched: tuple[StrictStr, ...] | None = None
+    blast_radius: StrictStr | None = None
+    rollback_plan: StrictStr | None = None
+
+
+class CallRequest(StartRequest):
+    actor: Label
+
+    def digest_of_agent(self) -> str | None:
+        """One name for the model, prompt and configuration together. The last two are not kept."""
+        parts = {"model": self.model, "prompt": self.prompt, "configuration": self.configuration}
+        if self.agent_digest or all(part is None for part in parts.values()):
+            return self.agent_digest
+        return sha256(values.canonical(parts)).hexdigest()
+
+
+class WorkspaceChange(_Request):
+    root: StrictStr
+    before_digest: Label
+    after_digest: Label
+    created: tuple[StrictStr, ...] | None = None
+    modified: tuple[StrictStr, ...] | None = None
+    deleted: tuple[StrictStr, ...] | None = None
+    policy_violations: tuple[Any, ...] | None = None
+    restored_paths: tuple[StrictStr, ...] | None = None
+    collector: Label | None = None
+
+
+class Receipt(_Request):
+    outcome: Outcome
+    result: Any = None
+    exit_code: Integer | None = None
+    still_running: StrictBool | None = None
+    workspace: WorkspaceChange | None = None
+    artifacts: tuple[Any, ...] | None = None
+    commits: tuple[CommitHash, ...] = ()
+    # The rest of a Nonoka receipt, kept as given.
+    elapsed_seconds: Annotated[float, Field(strict=True, ge=0)] | None = None
+    truncated: StrictBool | None = None
+    completeness: Label | None = None
+    original_bytes: Integer | None = None
+    output_kind: Label | None = None
+    artifact_ref: Any = None
+    effect: Any = None
+    verification: Any = None
+    host: Any = None
+
+    def event_fields(self) -> dict[str, Any]:
+        own = ("outcome", "result", "exit_code", "still_running", "artifacts")
+        fields = {name: getattr(self, name) for name in own}
+        fields["details"] = {
+            name: value
+            for name, value in self
+            if value is not None and name not in (*own, "workspace", "commits")
+        } or None
+        if workspace := self.workspace:
+            fields["workspace"] = {name: value for name, value in workspace if value is not None}
+            fields["before_digest"] = workspace.before_digest
+            fields["after_digest"] = workspace.after_digest
+        return fields

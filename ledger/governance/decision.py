@@ -1,0 +1,92 @@
+"""From a classified call to an action. Each step after the table can only make it stricter."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ledger.events import FreezeDeclared
+from ledger.events.fields import Action
+from ledger.governance import freezes
+from ledger.governance.classification import Risk, ToolContext
+from ledger.governance.names import named, named_tool
+from ledger.governance.policy import Autonomy, Policy
+
+_STRICTNESS = {"allow": 0, "audit": 1, "require_approval": 2, "deny": 3}
+
+
+class Verdict(NamedTuple):
+    action: Action
+    rule: str
+    reason: str
+
+
+NO_POLICY = Verdict("require_approval", "no-policy", "no policy is active")
+UNREADABLE_POLICY = Verdict("require_approval", "unreadable-policy", "the policy cannot be read")
+_PROTECTED = Verdict("require_approval", "protected-resource", "it touches a protected resource")
+
+
+@dataclass(frozen=True, slots=True)
+class Classified:
+    """A call, with all that was found out about it where the agent runs."""
+
+    actor: str
+    tool: str
+    workdir: str
+    context: ToolContext
+    # Its risk had nothing been protected.
+    bare_risk: Risk
+
+
+def decide(
+    call: Classified,
+    policy: Policy | Verdict,
+    live_freezes: Iterable[FreezeDeclared] = (),
+    capability_fault: Verdict | None = None,
+) -> Verdict:
+    """`policy` is a verdict where there is none to read."""
+    if isinstance(policy, Policy) and named_tool(call.tool, policy.hard_deny_tools):
+        return Verdict("deny", "hard-deny-tool", "the policy disables this tool")
+    for freeze in live_freezes:
+        if freezes.stops(freeze, call.actor, call.tool, call.workdir, call.context):
+            return Verdict("deny", "freeze", f"the freeze {freeze.name!r} is in force")
+    if not isinstance(policy, Policy):
+        return policy
+    if capability_fault:
+        return capability_fault
+    verdict = _by_table(policy, call, call.context.risk_level)
+    if call.context.protected_resources:
+        # Protection raises the risk, and the higher risk's row must not lower a deny.
+        verdict = _strictest(_PROTECTED, verdict, _by_table(policy, call, call.bare_risk))
+    level = autonomy(policy, call.actor)
+    if level == "supervised" or (level == "cautious" and call.context.risk_level != "low"):
+        watched = Verdict("require_approval", f"autonomy-{level}", f"this agent is {level}")
+        return _strictest(verdict, watched)
+    return verdict
+
+
+def autonomy(policy: Policy, actor: str) -> Autonomy:
+    """The agent's own entry, else the longest pattern that fits. A sub-agent has its parent's."""
+    levels = policy.autonomy.agents
+    for name in (actor, actor.partition("/")[0]) if levels else ():
+        if name in levels:
+            return levels[name]
+        if fitting := [pattern for pattern in levels if named(name, [pattern])]:
+            return levels[max(fitting, key=len)]
+    return policy.autonomy.default
+
+
+def _by_table(policy: Policy, call: Classified, risk: Risk) -> Verdict:
+    action = policy.rules.get(risk) or policy.rules.get("unknown") or "require_approval"
+    by_risk = Verdict(action, f"risk-{risk}", f"its risk is {risk}")
+    effect = call.context.effect
+    if effect not in policy.effects:
+        return by_risk
+    by_effect = Verdict(policy.effects[effect], f"effect-{effect}", f"its effect is {effect}")
+    # An override speaks for calls that are understood, and for ordinary targets.
+    if (risk == "unknown" and effect != "unknown") or call.context.protected_resources:
+        return _strictest(by_effect, by_risk)
+    return by_effect
+
+
+def _strictest(*verdicts: Verdict) -> Verdict:
+    return max(verdicts, key=lambda verdict: _STRICTNESS[verdict.action])

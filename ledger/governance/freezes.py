@@ -1,0 +1,34 @@
+"""A freeze stops every call in its scope that does more than read."""
+
+from collections.abc import Iterable
+
+from ledger.events import FreezeDeclared, FreezeLifted, Record
+from ledger.governance.classification import ToolContext
+from ledger.governance.names import inside, named, named_tool
+
+
+def fold(records: Iterable[Record]) -> dict[str, FreezeDeclared]:
+    """The freezes in force, by name."""
+    live: dict[str, FreezeDeclared] = {}
+    for record in records:
+        if isinstance(record.event, FreezeDeclared):
+            live[record.event.name] = record.event
+        elif isinstance(record.event, FreezeLifted):
+            live.pop(record.event.name, None)
+    return live
+
+
+def stops(freeze: FreezeDeclared, actor: str, tool: str, workdir: str, call: ToolContext) -> bool:
+    if (
+        call.effect == "read"
+        or (freeze.agents and not named(actor, freeze.agents))
+        or (freeze.tools and not named_tool(tool, freeze.tools))
+    ):
+        return False
+    # A call whose targets are not known may touch anything.
+    if not freeze.paths or call.risk_level == "unknown":
+        return True
+    targets = (*call.resources, workdir) if call.effect == "execute" else call.resources
+    return any(inside(target, freeze.paths) for target in targets) or any(
+        inside(path, call.written) for path in freeze.paths
+    )

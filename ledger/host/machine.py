@@ -1,0 +1,41 @@
+"""This machine, as the gate sees it."""
+
+import os
+import pwd
+from collections.abc import Sequence
+from functools import cached_property
+
+from ledger.gate.machine import Snapshot
+from ledger.host.disk import LocalDisk
+from ledger.host.git_state import file_version, git_state
+
+
+class LocalMachine:
+    def __init__(self) -> None:
+        self.disk = LocalDisk()
+
+    @cached_property
+    def os_user(self) -> str:
+        # Not `getpass`, which believes the environment. A container's user may have no name.
+        try:
+            return pwd.getpwuid(os.getuid()).pw_name
+        except KeyError:
+            return f"uid:{os.getuid()}"
+
+    def checked_out(self, folder: str) -> tuple[str | None, bool | None]:
+        state = git_state(folder)
+        return (state.commit, state.dirty) if state else (None, None)
+
+    def file_version(self, path: str) -> tuple[str | None, bool | None, str | None]:
+        found = file_version(path)
+        return (found[0].commit, found[0].dirty, found[1]) if found else (None, None, None)
+
+    def snapshot(self, paths: Sequence[str], name: str, exclude: str) -> Sequence[Snapshot]:
+        from ledger.host import snapshots
+
+        return snapshots.take(paths, name, [exclude])
+
+    def restore(self, snapshot: Snapshot, exclude: str) -> list[str]:
+        from ledger.host import snapshots
+
+        return snapshots.restore(snapshots.Snapshot(*snapshot), [exclude])

@@ -1,0 +1,1 @@
+"""Ways in for agent hosts: hooks and plugins."""

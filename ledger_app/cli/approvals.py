@@ -1,0 +1,218 @@
+"""Commands for the people who approve."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ledger_app.cli.cells import as_json, as_text, visible
+from ledger_app.cli.governing import ReasonOption, WhoOption, gate, group
+from ledger_app.cli.options import Format, FormatOption, LedgerOption
+from ledger_app.cli.output import print_result, print_rows
+
+if TYPE_CHECKING:
+    from ledger import Proposal
+
+commands = group("List, read, grant, reject and revoke approvals.")
+
+ApprovalId = Annotated[str, typer.Argument(help="As `approvals list` shows it")]
+
+_LISTED = ("approval_id", "status", "actor", "tool", "risk_level", "args")
+_UNVERIFIED = ("intent", "permissions_touched", "blast_radius", "rollback_plan")
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    GRANTED = "granted"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    REVOKED = "revoked"
+    USED = "used"
+
+
+@commands.command("list")
+def list_(
+    statuses: Annotated[
+        list[Status] | None, typer.Option("--status", help="Only these. Repeatable.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Those that have ended too.")] = False,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """List the approvals that are pending, or granted and not yet used, oldest first.
+
+    A table may cut the arguments short. Read them with `approvals show` before you grant.
+
+    \b
+    Examples:
+      ledger approvals list
+      ledger approvals list --status expired --format json
+    """
+    import projections
+    from ledger import Ledger, Proposal
+
+    wanted = statuses or (list(Status) if everything else [Status.PENDING, Status.GRANTED])
+    names = _LISTED if form is Format.TABLE else tuple(Proposal.__dataclass_fields__)
+    with Ledger(ledger, read_only=True) as opened:
+        proposals = (
+            opened.approvals.get(approval.approval_id)
+            for approval in projections.approvals(opened)
+            if approval.capture == "enforced" and approval.status in wanted
+        )
+        print_rows(names, ([getattr(one, name) for name in names] for one in proposals), form)
+
+
+@commands.command()
+def show(
+    approval_id: ApprovalId, ledger: LedgerOption = None, form: FormatOption = Format.TABLE
+) -> None:
+    """Print the whole proposal, with control and invisible characters spelled out.
+
+    \b
+    Example:
+      ledger approvals show call_19b5
+    """
+    from ledger import Ledger
+
+    with Ledger(ledger, read_only=True) as opened:
+        proposal = opened.approvals.get(approval_id)
+    print_result(vars(proposal), form, "\n".join(_lines(proposal)))
+
+
+@commands.command()
+def grant(
+    approval_id: ApprovalId,
+    who: WhoOption,
+    reason: ReasonOption = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Approve exactly this call, once.
+
+    \b
+    Example:
+      ledger approvals grant call_19b5 --who grace
+    """
+    with gate(ledger, form) as opened:
+        _print_standing(opened.approvals.grant(approval_id, who=who, reason=reason), form)
+
+
+@commands.command()
+def reject(
+    approval_id: ApprovalId,
+    who: WhoOption,
+    reason: ReasonOption = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Say no to a pending request. The agent is told your reason.
+
+    \b
+    Example:
+      ledger approvals reject call_19b5 --who grace --reason "Not on a Friday"
+    """
+    with gate(ledger, form) as opened:
+        _print_standing(opened.approvals.reject(approval_id, who=who, reason=reason), form)
+
+
+@commands.command()
+def revoke(
+    approval_id: ApprovalId,
+    who: WhoOption,
+    reason: ReasonOption = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Take back an approval that has not been used.
+
+    \b
+    Example:
+      ledger approvals revoke call_19b5 --who grace
+    """
+    with gate(ledger, form) as opened:
+        _print_standing(opened.approvals.revoke(approval_id, who=who, reason=reason), form)
+
+
+@commands.command()
+def wait(
+    approval_id: ApprovalId,
+    timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long.")] = 600,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Wait for people to answer. Exit 0 if it is granted.
+
+    \b
+    Example:
+      ledger approvals wait call_19b5 --timeout 60
+    """
+    with gate(ledger, form) as opened:
+        proposal = opened.approvals.wait(approval_id, timeout)
+    _print_standing(proposal, form)
+    raise typer.Exit(0 if proposal.status == "granted" else 1)
+
+
+def _print_standing(proposal: "Proposal", form: Format) -> None:
+    names = ("approval_id", "call_id", "status", "quorum", "granted_by", "decided_by", "expires_at")
+    result = {name: getattr(proposal, name) for name in names}
+    print_result(result, form, visible(f"{proposal.approval_id} is {_standing(proposal)}."))
+
+
+def _standing(proposal: "Proposal") -> str:
+    if proposal.status == "pending":
+        return f"pending, with {len(proposal.granted_by)} of {proposal.quorum} grants"
+    if proposal.status == "granted":
+        return f"granted, for one use until {_time(proposal.expires_at)}"
+    by = proposal.revoked_by or (proposal.decided_by if proposal.status == "rejected" else None)
+    return f"{proposal.status} by {by}" if by else proposal.status
+
+
+def _lines(proposal: "Proposal") -> Iterator[str]:
+    dirty = " with uncommitted changes" if proposal.git_dirty else ""
+    facts = {
+        "Approval": f"{proposal.approval_id} is {_standing(proposal)}",
+        "Granted by": ", ".join(proposal.granted_by),
+        "Agent": proposal.actor,
+        "Acting for": proposal.on_behalf_of,
+        "Session": proposal.session_id,
+        "Task": proposal.task_id,
+        "Asked": _time(proposal.requested_at),
+        "Expires": _time(proposal.expires_at),
+        "Why": f"{proposal.reason} (rule {proposal.rule})",
+        "Class": f"{proposal.effect}, {proposal.risk_level} risk",
+        "Folder": proposal.workdir,
+        "Commit": proposal.git_commit and proposal.git_commit + dirty,
+        "Tool": proposal.tool,
+    }
+    yield from (f"{name:11} {visible(value)}" for name, value in facts.items() if value)
+    yield "\nArguments"
+    if isinstance(proposal.args, dict) and proposal.args:
+        for name, value in proposal.args.items():
+            yield from _value_lines(f"{name if name.isidentifier() else as_json(name)}: ", value)
+    else:
+        yield from _value_lines("", proposal.args)
+    yield "\nTargets"
+    protected = set(proposal.protected_resources)
+    for target in dict.fromkeys((*proposal.protected_resources, *proposal.targets)):
+        yield f"  {'protected: ' if target in protected else ''}{visible(target)}"
+    if not proposal.targets and not protected:
+        yield "  (none could be named)"
+    claims = {name: value for name in _UNVERIFIED if (value := getattr(proposal, name))}
+    if claims:
+        yield "\nThe agent's own account, unverified"
+    for name, value in claims.items():
+        yield from _value_lines(f"{name}: ", value)
+
+
+def _value_lines(heading: str, value: object) -> Iterator[str]:
+    """JSON tells "10" from 10. Text of many lines gets a margin, so it cannot pose as ours."""
+    if isinstance(value, str) and "\n" in value:
+        yield f"  {visible(heading)}".rstrip()
+        yield from (f"    │ {visible(line)}" for line in value.split("\n"))
+    else:
+        yield f"  {visible(heading + as_json(value))}"
+
+
+def _time(moment: object) -> str:
+    return f"{as_text(moment)[:19]}Z"

@@ -1,0 +1,15 @@
+-- A row for each start, grant or receipt that the gate refused. A refusal changes nothing.
+CREATE VIEW refusals AS
+SELECT
+    seq,                                 -- Its event
+    call_id,                             -- Joins to `tool_calls`, unless no such call was proposed
+    capture,                             -- enforced
+    occurred_at,                         -- When it was tried
+    actor,                               -- Who tried
+    os_user,                             -- For a grant, the account that ran the command
+    session_id,                          -- The agent's session
+    data ->> 'step' AS step,             -- start, grant or finish
+    data ->> 'refusal' AS reason,        -- Such as args_changed or self_approval
+    content -> 'attempted' AS attempted  -- What was tried, if not the call as decided, as JSON
+FROM base.history
+WHERE type = 'call.refused';
