@@ -11,15 +11,16 @@ from ledger.governance.classification.arguments import (
     working_folder,
 )
 from ledger.governance.classification.findings import Access, Findings, brief
+from ledger.governance.classification.globs import aimed_at
 from ledger.governance.classification.model import (
     USUAL_RISK,
     Disk,
     Effect,
-    Risk,
     Scope,
     ToolClass,
     ToolContext,
 )
+from ledger.governance.classification.paths import absolute
 from ledger.governance.classification.tool_names import EFFECTS, Kind, declared, kind_of
 
 _REASONS: Mapping[Effect, str] = {
@@ -59,9 +60,9 @@ def _examine(
     if custom:
         reason = f"the policy classes {brief(tool)} as {custom.effect}"
         found.rate(custom.risk or USUAL_RISK[custom.effect], reason)
-    elif kind == "keys" or (parsed and tool.lower() != "execute_code"):
+    elif kind == "keys":
         found.risk = "medium"
-    else:
+    elif not parsed or tool.lower().endswith("execute_code"):
         found.rate(USUAL_RISK[EFFECTS[kind]], _REASONS[EFFECTS[kind]].format(brief(tool)))
 
     if isinstance(args, str) and (parsed or kind == "patch"):
@@ -72,24 +73,29 @@ def _examine(
         return
     folder = working_folder(args, workdir, found)
     if parsed:
-        _program(kind, args, folder, found, custom)
+        with found.vouched(custom is not None):
+            _program(kind, args, folder, found)
     elif kind == "keys" and not custom and args.get("chars") not in (None, "", "\x03"):
         found.unknown("cannot tell what the running program does with this input")
     if kind != "bookkeeping" or custom:
         _resources(tool.lower(), kind, custom, args, folder, found)
 
 
-def _program(
-    kind: Kind,
-    args: Mapping[str, Any],
-    folder: str | None,
-    found: Findings,
-    custom: ToolClass | None,
-) -> None:
-    floor: Risk = found.risk
-    found.unknown("cannot tell what this runs")
-    if custom:
-        found.risk = floor
+def _program(kind: Kind, args: Mapping[str, Any], folder: str | None, found: Findings) -> None:
+    # Imported here, so that a file tool's call loads no parser.
+    from ledger.governance.classification.python.analysis import examine
+    from ledger.governance.classification.shell.interpreter import Shell
+
+    sources = [args[key] for key in _SOURCE_KEYS if args.get(key) is not None]
+    if not sources:
+        found.unknown("the call has no command")
+    for source in sources:
+        if kind == "shell":
+            Shell(found).call(source, args, folder)
+        elif isinstance(source, str):
+            examine(source, folder, found, Shell(found))
+        else:
+            found.unknown("the code is not text")
 
 
 def _resources(
@@ -118,7 +124,21 @@ def _resources(
         for value in map(args.get, _PATCH_KEYS):
             text = value[-1] if isinstance(value, list) and value else value
             named |= isinstance(text, str) and patched_paths(text, folder, found)
-    if kind == "search" and not named:
-        touch(".", folder, "read", found)
+    if kind == "search":
+        _search(name, args, folder, named, found)
     elif kind in ("file", "write", "remove", "patch") and not named:
         found.unknown("the call names no file")
+
+
+def _search(
+    name: str, args: Mapping[str, Any], folder: str | None, named: bool, found: Findings
+) -> None:
+    if not named:
+        touch(".", folder, "read", found)
+    start = args.get("path")
+    if folder and isinstance(start, str):
+        folder = absolute(start, folder, found.disk)
+    keys = ("pattern",) if name == "glob" else ("glob", "file_glob", "include")
+    for pattern in map(args.get, keys):
+        if isinstance(pattern, str):
+            aimed_at(absolute(pattern, "", found.disk), folder, found)

@@ -2,25 +2,30 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 from urllib.parse import unquote
 
 from ledger.governance.classification import limits
 from ledger.governance.classification.model import Disk, Effect, Risk, Scope, ToolContext
-from ledger.governance.classification.paths import entry, tidy
+from ledger.governance.classification.paths import absolute, entry, tidy
 from ledger.governance.classification.protection import Protection
 
 # "mention" is text that may not be a path at all: it counts only if it is protected.
 # "create" adds a name and harms nothing below it. "remove" does not follow a last link.
 Access = Literal["mention", "read", "create", "write", "remove"]
 
+ONLY_READS = "the command only reads"
+
 _ORDER: tuple[Risk, ...] = ("low", "medium", "high", "unknown", "critical")
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|file:/", re.IGNORECASE)
 _FILE_URL = re.compile(r"file:(?://[^/]*)?(/[^?#]*)", re.IGNORECASE)
+_PATH_LIKE = re.compile(r"""[^\s'"`;&|<>(){}=,:@]+""")
 # These would resolve to something of the classifier's process, not of the tool's.
 _PER_PROCESS = re.compile(r"/(?:proc/(?:self|thread-self)|dev/fd)(?:/|$)")
-_STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"})
+STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"})
 
 
 def is_url(text: str) -> bool:
@@ -44,17 +49,51 @@ class Findings:
         self._written: set[str] = set()
         self._reasons: dict[str, Risk] = {}
         self._seen: set[tuple[str, Access]] = set()
+        # How often something worse than a read was seen, even if a policy vouched for it.
+        self.concerns = 0
         self._steps = 0
+        self._depth = 0
+        self._vouched = False
+
+    @property
+    def rated(self) -> bool:
+        return bool(self._reasons)
 
     def rate(self, risk: Risk, reason: str) -> None:
         self.risk = max(self.risk, risk, key=_ORDER.index)
         self._reasons.setdefault(reason, risk)
 
+    def judge(self, risk: Risk, reason: str) -> None:
+        """Our opinion of a program, which gives way to a policy's."""
+        self.concerns += risk != "medium"
+        if not self._vouched:
+            self.rate(risk, reason)
+
     def high(self, reason: str) -> None:
-        self.rate("high", reason)
+        self.judge("high", reason)
 
     def unknown(self, reason: str) -> None:
+        """Something cannot be resolved. No policy vouches for that: it may be protected."""
+        self.concerns += 1
         self.rate("unknown", reason)
+
+    @contextmanager
+    def vouched(self, vouched: bool = True) -> Iterator[None]:
+        before, self._vouched = self._vouched, self._vouched or vouched
+        try:
+            yield
+        finally:
+            self._vouched = before
+
+    @contextmanager
+    def deeper(self) -> Iterator[None]:
+        if self._depth >= limits.DEPTH:
+            raise limits.TooLarge
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
 
     def spend(self, steps: int = 1) -> None:
         self._steps += steps
@@ -64,7 +103,7 @@ class Findings:
     def path(self, path: str, folder: str | None, access: Access) -> None:
         """`~` is the caller's to expand, since a shell leaves a quoted one alone."""
         full = posixpath.join(folder or "", path)
-        if full in _STREAMS and access != "remove":
+        if full in STREAMS and access != "remove":
             return
         if len(full) > limits.PATH_LENGTH or _UNUSABLE.search(full) or not full.startswith("/"):
             if access != "mention":
@@ -75,6 +114,11 @@ class Findings:
             self._seen.add((full, access))
             self.spend(1 + full.count("/") // 4)
             self._touch(full, access)
+
+    def mentions(self, text: str, folder: str | None) -> None:
+        """For text that is not understood: whatever in it looks like a protected path."""
+        for word in dict.fromkeys(_PATH_LIKE.findall(text[: limits.SOURCE_LENGTH])):
+            self.path(absolute(word, "", self.disk), folder, "mention")
 
     def url(self, url: str, access: Access = "read") -> None:
         if len(url) > limits.URL_LENGTH or _UNUSABLE.search(url):
@@ -103,6 +147,8 @@ class Findings:
             changes = effect in ("write", "execute", "manage_capability")
             reason = f"touches the protected {brief(min(self._protected)[-60:])}"
             self.rate("critical" if changes else self.risk, reason)
+        if self.risk != "medium":
+            self._reasons.pop(ONLY_READS, None)
         gravest = sorted(self._reasons, key=lambda reason: -_ORDER.index(self._reasons[reason]))
         return ToolContext(
             effect,

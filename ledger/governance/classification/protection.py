@@ -33,6 +33,12 @@ class Protection:
         folded = path.casefold()
         return any(within(step.casefold(), folded) for step in self._steps())
 
+    def towards(self, folder: str) -> set[str]:
+        """The names in a real folder that lead to a root, whether or not they exist yet."""
+        prefix = folder.rstrip("/") + "/"
+        below = (root[len(prefix) :] for root in self.roots if root.startswith(prefix))
+        return {rest.partition("/")[0] for rest in below if rest}
+
     def _steps(self) -> Iterator[str]:
         for root, real in self.roots.items():
             yield root

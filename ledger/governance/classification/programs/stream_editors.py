@@ -1,0 +1,123 @@
+"""sed and awk, whose scripts can write files and run commands."""
+
+import re
+from collections.abc import Mapping
+
+from ledger.governance.classification.invocation import Arg, Invocation, Program
+from ledger.governance.classification.programs.options import Options, Spec, read_options
+
+_SED = Spec(
+    """-nErsuz -i? -el= -f< --quiet --silent --regexp-extended --separate --null-data --posix
+    --unbuffered --in-place --expression= --file<"""
+)
+_AWK = Spec("-Fv= -f< --field-separator= --assign=")
+
+_ADDRESS = r"(?:\d+(?:~\d+)?|\$|[+~]\d+|/(?:\\.|[^\\/\n])*+/[IM]*)"
+_SED_HEAD = re.compile(rf"[\s;]*+(?:{_ADDRESS}(?:\s*,\s*{_ADDRESS})?)?[\s!]*+")
+_SED_PRINTS = re.compile(
+    r"[{}=dDgGhHnNpPxzF]|[lqQ] *\d*|[:btT] *\w*(?=[\s;}]|$)|#.*|[aic](?:\\\n|\\.|.)*+|\Z"
+)
+_SED_REPLACES = re.compile(
+    r"[sy]([^\\\n])((?:\\.|(?!\1)[^\\\n])*+)\1(?:\\.|(?!\1)[^\\\n])*+\1[gpiImM\d]*", re.DOTALL
+)
+_SED_FILE = re.compile(r"([rRwW]) *(.+)")
+_BRACKETS = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|[^\]])*+\]")
+_AWK_TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*+"|#.*|\w+|\|\||\+\+|--|\\\n|[^ \t]')
+_AWK_REGEX = re.compile(r"/((?:\\.|[^\\/\n])*+)/")
+_AWK_ESCAPES = ("system", "getline", "|", "@", "ARGV", "ARGC", "SYMTAB", '"')
+
+
+def _sed(run: Invocation) -> None:
+    options = read_options(run, _SED)
+    in_place = options.has("-i", "--in-place")
+    if in_place:
+        run.high("-i changes files")
+        # BSD's -i takes the suffix as a word of its own.
+        options.operands = [arg for arg in options.operands if arg.text]
+    scripts = _scripts(run, options, options.values("-e", "--expression"))
+    for script in scripts:
+        _sed_script(run, script)
+    run.touch(options.operands, "write" if in_place else "read")
+
+
+def _scripts(run: Invocation, options: Options, given: list[Arg]) -> list[str]:
+    if options.has("-f", "--file"):
+        run.high("runs a script from a file")
+    elif not given and options.operands:
+        given = [options.operands.pop(0)]
+    for script in given:
+        if not script.exact:
+            run.unresolved(script)
+    return [script.text for script in given if script.exact]
+
+
+def _sed_script(run: Invocation, script: str) -> None:
+    at = 0
+    while at < len(script):
+        run.found.spend()
+        head = _SED_HEAD.match(script, at)
+        at = head.end() if head else at
+        replaces = _SED_REPLACES.match(script, at)
+        if (head and _open_bracket(head[0])) or (replaces and _open_bracket(replaces[2])):
+            command = None
+        elif command := _SED_FILE.match(script, at):
+            writes = command[1] in "wW" and command[2] != "/dev/stdout"
+            if writes:
+                run.high("writes a file with w")
+            run.touch([Arg(command[2])], "write" if writes else "read")
+        else:
+            command = replaces or _SED_PRINTS.match(script, at)
+        if command is None:
+            run.high("has a script that is not known to only print")
+            run.found.mentions(script[at:], run.folder)
+            return
+        at = command.end()
+
+
+def _open_bracket(regex: str) -> bool:
+    """Implementations differ on whether a delimiter inside `[ ]` ends the expression."""
+    return "[" in _BRACKETS.sub("", regex)
+
+
+def _awk(run: Invocation) -> None:
+    options = read_options(run, _AWK)
+    for script in _scripts(run, options, []):
+        if not _only_prints(script):
+            run.high("has a script that may write or run commands")
+            run.found.mentions(script, run.folder)
+    files = [arg for arg in options.operands if not re.match(r"\w+=", arg.text)]
+    if any(arg.text.startswith("/inet") for arg in files):
+        run.high("opens a network connection")
+    run.touch(files, "write" if "inplace" in run.words else "read")
+
+
+def _only_prints(script: str) -> bool:
+    """`>` redirects only in a print statement, outside parentheses."""
+    at, depth, printing, previous = 0, 0, None, "{"
+    while token := _AWK_TOKEN.search(script, at):
+        text, at = token[0], token.end()
+        if text == "/" and (
+            previous in ("print", "printf", "return") or previous[-1] in "{}(,;!~&|=\n?:"
+        ):
+            regex = _AWK_REGEX.match(script, token.start())
+            if regex is None or _open_bracket(regex[1]):
+                return False
+            text, at = "regex", regex.end()
+        elif text == "/" and re.search(r'["#]', script[at:].partition("\n")[0].rpartition("/")[0]):
+            # If this starts a regular expression after all, a quote in it hides what follows.
+            return not re.search(r"system|getline|ARG[VC]|SYMTAB|[|>@]", script)
+        elif re.sub(r"^\d+", "", text) in _AWK_ESCAPES or (text == ">" and printing == depth):
+            return False
+        elif text in ("print", "printf"):
+            printing = depth
+        elif text in (";", "}"):
+            printing = None
+        depth += (text == "(") - (text == ")")
+        previous = text
+    return True
+
+
+PROGRAMS: Mapping[str, Program] = {
+    **dict.fromkeys(("sed", "gsed"), _sed),
+    **dict.fromkeys(("awk", "gawk", "mawk", "nawk"), _awk),
+}

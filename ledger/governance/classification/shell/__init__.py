@@ -1,0 +1,1 @@
+"""Shell commands: parsed, expanded and followed, but never run."""
