@@ -18,7 +18,7 @@ def is_pattern(pattern: str) -> bool:
     return _WILD.search(_ESCAPED.sub("x", pattern[: limits.PATH_LENGTH])) is not None
 
 
-def matches(pattern: str, folder: str, found: Findings) -> list[str]:
+def matches(pattern: str, folder: str, found: Findings, *, on_disk: bool = True) -> list[str]:
     """Matches as the shell spells them. Reaching into a protected root is noted on the way."""
     if len(pattern) > limits.PATH_LENGTH:
         raise limits.TooLarge
@@ -29,6 +29,8 @@ def matches(pattern: str, folder: str, found: Findings) -> list[str]:
         if part == "**":
             # One level to bash, and any number to zsh.
             paths = [deep for path in paths for deep in _below(path, folder, more, found)]
+        elif is_pattern(part) and not on_disk:
+            paths = [hit for path in paths for hit in _towards_roots(path, part, folder, found)]
         elif is_pattern(part):
             paths = [hit for path in paths for hit in _children(path, part, folder, more, found)]
         else:
@@ -51,7 +53,7 @@ def aimed_at(pattern: str, folder: str | None, found: Findings) -> None:
             aimed_at(pattern[: braces.start()] + choice + pattern[braces.end() :], folder, found)
     elif folder and "/" in pattern:
         start = pattern.partition("**")[0].rpartition("/")[0]
-        matches(start + "/" if start else ".", folder, found)
+        matches(start + "/" if start else ".", folder, found, on_disk=False)
 
 
 def name_matches(name: str, pattern: str) -> bool:
@@ -65,6 +67,12 @@ def listing(folder: str, found: Findings) -> list[str]:
         raise limits.TooLarge
     found.spend(1 + len(names) // 10)
     return sorted(names)
+
+
+def _towards_roots(path: str, part: str, folder: str, found: Findings) -> list[str]:
+    found.path(path or ".", folder, "mention")
+    names = found.protection.towards(found.disk.resolve(posixpath.join(folder, path)))
+    return [posixpath.join(path, name) for name in sorted(names) if name_matches(name, part)]
 
 
 def _children(path: str, part: str, folder: str, more: bool, found: Findings) -> Iterator[str]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from ledger.governance.classification.findings import is_url
 from ledger.governance.classification.globs import is_pattern
 from ledger.governance.classification.invocation import HERE, LISTED, Arg, Invocation, Program
+from ledger.governance.classification.programs.ledger_cli import among, named_in
 from ledger.governance.classification.programs.options import Options, Spec, read_options
 
 _GLOBAL = Spec(
@@ -77,6 +78,7 @@ _SENDS = ("push", "fetch", "pull", "clone", "ls-remote", "send-email")
 # Which files these change depends on the history, which is not read.
 _UPDATES = ("pull", "merge", "rebase", "cherry-pick", "revert", "am", "apply", "switch", "bisect")
 _CHANGING = Spec("-mbBs= -F< --message= --source= --file<", closed=False)
+_NO_REF = re.compile(r"^[.:]|[*?[]|/$")
 _REVISION = Arg("a revision", "vetted")
 
 
@@ -90,6 +92,7 @@ def _git(run: Invocation) -> Arg | None:
         ):
             run.high(f"{name} can change what runs")
             run.mention([value])
+            named_in(value.text, run.found)
     if not options.operands:
         return None
     command = options.operands[0]
@@ -160,6 +163,8 @@ def _change(run: Invocation, command: str) -> None:
     for arg in paths:
         if arg.exact and is_url(arg.text):
             run.found.url(arg.text)
+    if command in ("bisect", "submodule", "rebase", "difftool", "filter-branch", "config"):
+        among(run, run.args)
     if command == "clean":
         _overwrite(run, [] if options.has("-n", "--dry-run") else paths or [HERE])
     elif command == "mv":
@@ -173,7 +178,9 @@ def _change(run: Invocation, command: str) -> None:
     elif command == "checkout" and not options.has("-b", "-B"):
         run.touch([] if "--" in run.words or any(map(run.exists, paths)) else [_top(run)], "create")
         named = run.args[run.words.index("--") + 1 :] if "--" in run.words else []
-        _overwrite(run, [it for it in paths if it in named or run.exists(it) or "*" in it.text])
+        _overwrite(
+            run, [it for it in paths if it in named or run.exists(it) or _NO_REF.search(it.text)]
+        )
         _pathspecs(run, paths)
     else:
         run.touch([_top(run)] if command in (*_UPDATES, "stash") else [], "create")

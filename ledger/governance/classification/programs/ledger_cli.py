@@ -11,7 +11,7 @@ from ledger.governance.classification.invocation import Arg, Invocation, Program
 _READS = ("log", "key", "verify", "schema", "check", "explain", "timeline", "blame", "what-if")
 _READING_ACTIONS = {"approvals": ("list", "show"), "policy": ("show", "check"), "queue": ("list",)}
 _NAMES = re.compile(r"ledger|ledger_app(\.\w+)*")
-_IN_TEXT = re.compile(r"(?:^|[\s;&|(`'\"/])ledger(?:_app\S*)?['\"]?[ \t]+[\w$'\"-]")
+_IN_TEXT = re.compile(r"(?<![\w.-])ledger(?:_app[\w.]{0,40})?['\"]?[ \t]+[\w$'\"-]")
 _OUTPUTS = ("-o", "--out", "--output")
 
 
@@ -31,10 +31,7 @@ def named_in(text: str, found: Findings) -> None:
 def among(run: Invocation, args: Sequence[Arg]) -> None:
     """A program that is not understood may be a wrapper."""
     for at, arg in enumerate(args[:-1]):
-        if _NAMES.fullmatch(posixpath.basename(arg.text)) and not run.is_dir(arg):
-            _ledger(replace(run, name="ledger", args=args[at + 1 :]))
-            return
-        if arg.text in ("ledger", "ledger_app") and args[at + 1].text.isalpha():
+        if _NAMES.fullmatch(posixpath.basename(arg.text)):
             _ledger(replace(run, name="ledger", args=args[at + 1 :]))
             return
     for arg in args:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ledger.governance.classification.invocation import Arg, Invocation, Program
+from ledger.governance.classification.programs.ledger_cli import named_in
 from ledger.governance.classification.programs.options import Options, Spec, read_options
 
 _SED = Spec(
@@ -70,6 +71,7 @@ def _sed_script(run: Invocation, script: str) -> None:
         if command is None:
             run.high("has a script that is not known to only print")
             run.found.mentions(script[at:], run.folder)
+            named_in(script, run.found)
             return
         at = command.end()
 
@@ -82,9 +84,11 @@ def _open_bracket(regex: str) -> bool:
 def _awk(run: Invocation) -> None:
     options = read_options(run, _AWK)
     for script in _scripts(run, options, []):
+        run.found.spend(len(script) // 4 + script.count("/") * len(script) // 1000)
         if not _only_prints(script):
             run.high("has a script that may write or run commands")
             run.found.mentions(script, run.folder)
+            named_in(script, run.found)
     files = [arg for arg in options.operands if not re.match(r"\w+=", arg.text)]
     if any(arg.text.startswith("/inet") for arg in files):
         run.high("opens a network connection")

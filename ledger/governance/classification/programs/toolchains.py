@@ -14,6 +14,8 @@ _RUN_CODE = """node deno bun ruby php java javac gcc g++ cc clang rustc cargo ru
     conda mise just tox nox pytest mypy tsc jest vitest golangci-lint docker podman kubectl helm
     terraform brew apt apt-get psql mysql sqlite3 kill pkill killall systemctl crontab mktemp"""
 _FORMATTERS = ("black", "isort", "ruff", "prettier", "eslint", "rustfmt", "goimports")
+# To these, `ledger` is a folder or a package, not a command to run.
+_TAKE_PATHS = ("pytest", "mypy", "tsc", "jest", "vitest", "pip", "pip3", *_FORMATTERS)
 _QUESTIONS = {
     "npm": ("ls", "list", "root", "prefix"),
     "pip": ("list", "show", "freeze"),
@@ -40,7 +42,6 @@ def _runs_code(run: Invocation) -> None:
         return
     run.high("runs code or changes the machine")
     run.mention(run.args)
-    ledger_cli.among(run, run.args)
     if run.name in _RUNNERS and words[:1] == ["run"]:
         options = read_options(replace(run, args=run.args[1:]), _RUNNER, until_operand=True)
         for folder in options.values("--directory"):
@@ -48,6 +49,8 @@ def _runs_code(run: Invocation) -> None:
         # It is rated already; what it runs is followed for the files that it touches.
         with run.found.vouched():
             run.shell.launch(options.operands, run.folder, run.stdin)
+    elif run.name not in _TAKE_PATHS:
+        ledger_cli.among(run, run.args)
 
 
 def _formatter(run: Invocation) -> None:
@@ -106,11 +109,13 @@ def _module(run: Invocation, module: Arg) -> None:
         run.shell.launch([Arg("uniq"), Arg("--"), *files], run.folder, run.stdin)
     else:
         run.high("runs a module")
-        ledger_cli.among(run, run.args)
+        if package not in _TAKE_PATHS:
+            ledger_cli.among(run, run.args)
 
 
 def _perl(run: Invocation) -> None:
     run.high("runs code")
+    ledger_cli.among(run, run.args)
     run.mention(run.args)
     options = read_options(run, Spec("-eE= -i?", closed=False))
     run.touch(options.operands if options.has("-i") else [], "write")

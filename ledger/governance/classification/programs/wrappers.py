@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ledger.governance.classification.invocation import UNKNOWN, Arg, Invocation, Program
+from ledger.governance.classification.programs.ledger_cli import named_in
 from ledger.governance.classification.programs.options import Spec, read_options
 from ledger.governance.classification.shell.environment import check_assignment
 
@@ -84,9 +85,9 @@ def _xargs(run: Invocation) -> Arg | None:
     marks = [mark.text or "{}" for mark in options.values("-I", "-i", "-J")]
     if not marks:
         output = run.shell.launch([*argv, *items], run.folder, UNKNOWN)
-        if stdin.exact and (options.given or len(items) > 1):
+        if stdin.exact and options.given:
             # How the input is cut decides which word is an option, a script or a file.
-            for item in [*items, stdin] if options.given else []:
+            for item in [*items, stdin]:
                 run.shell.launch([*argv, item], run.folder, UNKNOWN)
         return output if output and output.certainty == "listed" else None
     item = items[0] if len(items) == 1 else Arg("its input", "unknown")
@@ -98,7 +99,8 @@ def _xargs(run: Invocation) -> Arg | None:
         else arg
         for arg in argv
     ]
-    return run.shell.launch(filled, run.folder, UNKNOWN) and None
+    run.shell.launch(filled, run.folder, UNKNOWN)
+    return None
 
 
 def _shell(run: Invocation) -> None:
@@ -117,6 +119,7 @@ def _shell(run: Invocation) -> None:
         run.shell.script(script.text, run.folder, argv)
     else:
         run.unresolved(script)
+        named_in(script.text, run.found)
 
 
 def _source(run: Invocation) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ledger.governance.classification import limits
 from ledger.governance.classification.findings import ONLY_READS, Access, Findings, brief
 from ledger.governance.classification.invocation import HERE, UNKNOWN, Arg, Invocation, Launcher
-from ledger.governance.classification.programs.ledger_cli import changes_ledger
+from ledger.governance.classification.programs.ledger_cli import changes_ledger, named_in
 from ledger.governance.classification.python import known
 from ledger.governance.classification.python.values import Values
 
@@ -194,6 +194,7 @@ class _Code:
                 run.shell.script(script.text, run.folder)
             else:
                 run.unresolved(replace(script, text="a computed command"))
+                named_in(ast.unparse(command), run.found)
 
 
 def _harmless_member(name: str) -> bool:

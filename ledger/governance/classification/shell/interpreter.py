@@ -90,10 +90,7 @@ class Shell:
         try:
             script = parse(source, self._found)
         except Unparsed:
-            self._found.unknown("cannot parse the command")
-            for folder in state.each_folder():
-                self._found.mentions(source, folder)
-            ledger_cli.named_in(source, self._found)
+            self._give_up("cannot parse the command", source, state)
             return Outcome(state, state)
         return self._run(script, state, UNKNOWN)
 
@@ -266,15 +263,24 @@ class Shell:
             )
             return Outcome(after, state if name in ("cd", "pushd", "popd") else after)
         if name == "eval":
-            if all(arg.exact for arg in argv):
-                return self._source(" ".join(arg.text for arg in argv[1:]), state)
-            self._found.unknown(
-                f"cannot tell what {brief(next(it.text for it in argv if not it.exact))} runs"
-            )
-            return Outcome(state, state)
+            return self._eval(argv[1:], state)
         if name in ("break", "continue", "return"):
             self._jumps.append(state)
         return Outcome(state, state, self.launch(argv, folder, stdin))
+
+    def _eval(self, args: list[Arg], state: State) -> Outcome:
+        source = " ".join(arg.text for arg in args)
+        if all(arg.exact for arg in args):
+            with self._found.deeper():
+                return self._source(source, state)
+        self._give_up(f"cannot tell what {brief(source)} runs", source, state)
+        return Outcome(state, state)
+
+    def _give_up(self, reason: str, source: str, state: State) -> None:
+        self._found.unknown(reason)
+        for folder in state.each_folder():
+            self._found.mentions(source, folder)
+        ledger_cli.named_in(source, self._found)
 
     def _call_function(
         self, argv: list[Arg], folder: str | None, state: State, stdin: Arg

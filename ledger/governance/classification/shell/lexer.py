@@ -223,7 +223,7 @@ class Lexer(ABC):
         source = self.source[start : self.at]
         # A subscript is arithmetic, and a comment may hide the real end.
         return Expansion(
-            "opaque" if re.search("[[#]", source) else "modified", source, True, "", inner
+            "opaque" if re.search(r"[#\[]", source) else "modified", source, True, "", inner
         )
 
     def _take(self, pattern: re.Pattern[str], end: int | None = None) -> re.Match[str] | None:

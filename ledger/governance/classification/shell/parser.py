@@ -174,7 +174,7 @@ class _Reader(Lexer):
                 self.skip_lines()
                 head = Test([(self.arithmetic(),)])
                 rest = [child for child in children if child.start_byte >= self.at]
-                return Block("loop", [head, *self._statements(rest)])
+                return Block("sequence", [head, Block("loop", self._statements(rest))])
             case "case_statement":
                 return self._case(node)
         raise Unparsed
