@@ -2,9 +2,9 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from ledger.log.rows import Row as StoredRow
 
 commands = typer.Typer()
+
+_T = TypeVar("_T")
 
 SQL_BYTES_MAX = 2**20
 _LISTED = ("seq", "occurred_at", "type", "capture", "actor")
@@ -157,7 +159,7 @@ def print_query(db: "DuckDBPyConnection", query: str, form: Format) -> None:
     try:
         if not duckdb.extract_statements(query.encode(errors="replace").decode()):
             raise BadInput("the query is empty")
-        db.execute(query)
+        _interruptibly(db, lambda: db.execute(query))
         print_rows([column[0] for column in db.description], _fetched(db), form)
     except duckdb.Error as error:
         hint = 'Try "SHOW TABLES" for the views, and "DESCRIBE tool_calls" for a view\'s columns.'
@@ -165,9 +167,21 @@ def print_query(db: "DuckDBPyConnection", query: str, form: Format) -> None:
         raise BadInput(f"{error}\n{hint}" if lost else str(error)) from None
 
 
+def _interruptibly(db: "DuckDBPyConnection", work: Callable[[], _T]) -> _T:
+    """Left to itself, DuckDB turns Ctrl-C into a RuntimeError, or does not notice it at all."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(work).result()
+        except KeyboardInterrupt:
+            db.interrupt()
+            raise
+
+
 def _fetched(db: "DuckDBPyConnection") -> Iterator[Row]:
     kinds = [column[1] if "JSON" in str(column[1]) else None for column in db.description]
-    while rows := db.fetchmany(1024):
+    while rows := _interruptibly(db, lambda: db.fetchmany(1024)):
         yield from (list(map(_marked, row, kinds)) for row in rows)
 
 

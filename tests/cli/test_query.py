@@ -1,6 +1,9 @@
 import csv
 import json
+import os
 import shutil
+import signal
+from threading import Timer
 
 import pytest
 
@@ -150,6 +153,17 @@ def test_any_type_is_standard_json(answer, ledger, expression, value):
 
 def test_a_decimal_keeps_its_plain_digits(answer):
     assert answer("SELECT 0::DECIMAL(12, 8) AS d", Format.CSV) == "d\n0.00000000\n"
+
+
+def test_ctrl_c_during_a_query_is_an_interrupt_and_no_error(ledger):
+    endless = "SELECT max(md5(range::VARCHAR)) FROM range(100000000000)"
+    # A job started in the background inherits SIGINT as ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with queries.connect(ledger) as db:
+        Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            print_query(db, endless, Format.JSON)
+    signal.signal(signal.SIGINT, before)
 
 
 def test_a_long_answer_is_whole(answer):

@@ -30,8 +30,8 @@ def examples(help_text):
     """The arguments of each `ledger` command in a help text's indented lines."""
     script = "\n".join(line for line in help_text.splitlines() if line.startswith("  "))
     starts = re.finditer(r"(?:^ +|\| )ledger ", script, re.MULTILINE)
-    # Up to the end of the line or a redirection, unless that is quoted or escaped.
-    arguments = re.compile(r"""(?:"[^"]*"|'[^']*'|\\\n|[^\n|<>#])*""")
+    # Up to the end of the line or a shell operator, unless that is quoted or escaped.
+    arguments = re.compile(r"""(?:"[^"]*"|'[^']*'|\\\n|[^\n|&;<>#])*""")
     found = (arguments.match(script, start.end())[0] for start in starts)
     return [shlex.split(text.replace("\\\n", " ")) for text in found]
 
