@@ -78,6 +78,9 @@ git branch; git branch -avv; git branch --contains abc; git tag -l 'v*'; git rem
 git stash list; git config --get user.name; git config user.name; git reflog; git grep -n x
 git diff $(git merge-base main HEAD)..HEAD; cd "$(git rev-parse --show-toplevel)" && ls
 GIT_PAGER=cat git log; git -c color.ui=never status
+git log origin/$(git branch --show-current)..HEAD; git clean -n
+sed 's/[^/]*$//' a.py; sed -n '/[[:space:]/]/p' a.py
+python3 - <<'E' 2>&1 | head⏎print(1)⏎E
 tar -tzf a.tgz; unzip -l a.zip; gh pr view 3 --json title
 ledger --help; ledger --ledger x log; ledger approvals list; ledger approvals grant --help
 ls \⏎  -la; echo é `pwd`; ! grep -q x a.py
@@ -140,6 +143,7 @@ sort --compress-program=x a.py
 uniq a.py f
 rg --pre x y
 fd -x rm
+less '+!id' a.py
 tree -o f
 find . -fprint f
 find . -name '*.tmp' -delete
@@ -222,6 +226,7 @@ cat src/.link/SKILL.md
 cat src/.link/../other
 rm -r src/.link/
 grep -f .hermes/skills/a a.py
+grep --reg=x .hermes/skills/a
 sed 'r .hermes/skills/a' a.py
 awk '{print > ".hermes/skills/a"}'
 git show HEAD:.hermes/skills/a
@@ -341,6 +346,8 @@ def test_an_argument_list_is_not_expanded(work):
         "f() { f; f; }; f",
         "x='eval $x'; eval $x",
         "x=aaaaaaaa; " + "x=$x$x; " * 60,
+        "ls|" * 30_000 + "ls",
+        ")" * 90_000,
         "env " * 1000 + "ls",
         "cat" + " <<E" * 500,
         "ls\0; ls",

@@ -143,6 +143,8 @@ def _lists(run: Invocation, command: str) -> bool:
         return gets or (
             len(options.operands) < 2 and all("." in it.text for it in options.operands)
         )
+    if command == "clean":
+        return "-n" in run.words and all(re.fullmatch("-[ndxX]+", word) for word in run.words)
     if command == "symbolic-ref":
         return len(read_options(run, Spec("-q --short --quiet")).operands) == 1
     if command == "reflog" and action not in ("expire", "delete", "drop", "write"):
@@ -155,7 +157,7 @@ def _lists(run: Invocation, command: str) -> bool:
 
 
 def _change(run: Invocation, command: str) -> None:
-    run.high("talks to another repository" if command in _SENDS else "changes the repository")
+    run.high("talks to another repository" if command in _SENDS else "may change the repository")
     options = read_options(
         run, Spec("-e= --exclude=", closed=False) if command == "clean" else _CHANGING
     )

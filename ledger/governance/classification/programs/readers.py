@@ -21,7 +21,7 @@ from ledger.governance.classification.programs.options import Options, Spec, rea
 # These open no file that their arguments name.
 _INERT = """: true false exit return break continue wait sleep seq yes whoami id groups uname arch
     nproc uptime free printenv locale tty tr expr which whereis type ps pgrep getconf cal
-    sw_vers"""
+    sw_vers lsof netstat who"""
 # No option of these writes or runs anything; only those that take a value are listed.
 _PLAIN = {
     **dict.fromkeys(
@@ -61,6 +61,7 @@ _CLOSED = {
     "base64": "-dD -w= -i? -o> --decode --wrap=",
     "less": "-FNRSX",
     "more": "",
+    "bat": "-np -lr= --plain --style= --line-range= --color=",
 }
 _SECOND_IS_OUTPUT = {
     "uniq": Spec("-cdDiuz -fsw= --count --repeated --unique --ignore-case"),
@@ -98,7 +99,9 @@ def _reader(spec: Spec, run: Invocation) -> Arg | None:
     options = read_options(run, spec)
     lists = run.name in ("ls", "du", "tree")
     run.touch(options.operands or ([HERE] if lists else []), "read")
-    if options.has("--files0-from"):
+    if run.name in ("less", "more") and any(it.text.startswith("+") for it in options.operands):
+        run.high("runs a command given with +")
+    if any(name.startswith("--files") for name, _ in options.given):
         run.found.unknown(f"cannot tell which files {run.name} reads")
     if run.name == "wc" and not options.operands and len(options.given) == 1:
         return NUMBER
@@ -127,7 +130,11 @@ def _search(spec: Spec, run: Invocation) -> Arg | None:
     options = read_options(run, spec)
     if not options.has("-e", "-f", "--regexp", "--file", "--files") and options.operands:
         pattern = options.operands.pop(0)
-        if pattern.splits:
+        # With `--reg=x`, an abbreviation, the pattern is already given and this is a file.
+        abbreviated = any(
+            name.startswith(("--reg", "--fil")) and value.text for name, value in options.given
+        )
+        if pattern.splits or abbreviated:
             run.touch([pattern], "read")
     recursive = run.name == "rg" or options.has("-r", "-R", "--recursive")
     run.touch(options.operands or ([HERE] if recursive else []), "read")
@@ -158,6 +165,7 @@ def _jq(run: Invocation) -> None:
     options = read_options(replace(run, args=args), _JQ)
     inline = not options.has("-f", "--from-file") and not any(it.splits for it in options.operands)
     run.touch(options.operands[inline:], "read")
+    run.mention(it for it in options.operands[:inline] if re.search("import|include", it.text))
 
 
 def _yq(run: Invocation) -> None:

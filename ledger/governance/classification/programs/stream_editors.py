@@ -13,16 +13,19 @@ _SED = Spec(
 )
 _AWK = Spec("-Fv= -f< --field-separator= --assign=")
 
-_ADDRESS = r"(?:\d+(?:~\d+)?|\$|[+~]\d+|/(?:\\.|[^\\/\n])*+/[IM]*)"
+# To sed, a delimiter inside `[ ]` does not end the expression.
+_CLASS = r"\[\^?+\]?+(?:\[:\w+:\]|\[(?![:.=])|[^\[\]\n])*+\]"
+_ADDRESS = rf"(?:\d+(?:~\d+)?|\$|[+~]\d+|/(?:\\.|{_CLASS}|[^\\/\[\n])*+/[IM]*)"
 _SED_HEAD = re.compile(rf"[\s;]*+(?:{_ADDRESS}(?:\s*,\s*{_ADDRESS})?)?[\s!]*+")
 _SED_PRINTS = re.compile(
     r"[{}=dDgGhHnNpPxzF]|[lqQ] *\d*|[:btT] *\w*(?=[\s;}]|$)|#.*|[aic](?:\\\n|\\.|.)*+|\Z"
 )
 _SED_REPLACES = re.compile(
-    r"[sy]([^\\\n])((?:\\.|(?!\1)[^\\\n])*+)\1(?:\\.|(?!\1)[^\\\n])*+\1[gpiImM\d]*", re.DOTALL
+    rf"(?:s|y(?!.*\[))([^\\\n\[])(?:\\[\s\S]|{_CLASS}|(?!\1)[^\\\[\n])*+\1"
+    r"(?:\\[\s\S]|(?!\1)[^\\\n])*+\1[gpiImM\d]*"
 )
 _SED_FILE = re.compile(r"([rRwW]) *(.+)")
-_BRACKETS = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|[^\]])*+\]")
+_CLOSED = re.compile(rf"(?:\\.|{_CLASS}|[^\\\[])*+")
 _AWK_TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*+"|#.*|\w+|\|\||\+\+|--|\\\n|[^ \t]')
 _AWK_REGEX = re.compile(r"/((?:\\.|[^\\/\n])*+)/")
 _AWK_ESCAPES = ("system", "getline", "|", "@", "ARGV", "ARGC", "SYMTAB", '"')
@@ -58,27 +61,19 @@ def _sed_script(run: Invocation, script: str) -> None:
         run.found.spend()
         head = _SED_HEAD.match(script, at)
         at = head.end() if head else at
-        replaces = _SED_REPLACES.match(script, at)
-        if (head and _open_bracket(head[0])) or (replaces and _open_bracket(replaces[2])):
-            command = None
-        elif command := _SED_FILE.match(script, at):
+        if command := _SED_FILE.match(script, at):
             writes = command[1] in "wW" and command[2] != "/dev/stdout"
             if writes:
                 run.high("writes a file with w")
             run.touch([Arg(command[2])], "write" if writes else "read")
         else:
-            command = replaces or _SED_PRINTS.match(script, at)
+            command = _SED_REPLACES.match(script, at) or _SED_PRINTS.match(script, at)
         if command is None:
             run.high("has a script that is not known to only print")
             run.found.mentions(script[at:], run.folder)
             named_in(script, run.found)
             return
         at = command.end()
-
-
-def _open_bracket(regex: str) -> bool:
-    """Implementations differ on whether a delimiter inside `[ ]` ends the expression."""
-    return "[" in _BRACKETS.sub("", regex)
 
 
 def _awk(run: Invocation) -> None:
@@ -104,7 +99,8 @@ def _only_prints(script: str) -> bool:
             previous in ("print", "printf", "return") or previous[-1] in "{}(,;!~&|=\n?:"
         ):
             regex = _AWK_REGEX.match(script, token.start())
-            if regex is None or _open_bracket(regex[1]):
+            # Implementations differ on whether a slash inside `[ ]` ends the expression.
+            if regex is None or not _CLOSED.fullmatch(regex[1]):
                 return False
             text, at = "regex", regex.end()
         elif text == "/" and re.search(r'["#]', script[at:].partition("\n")[0].rpartition("/")[0]):

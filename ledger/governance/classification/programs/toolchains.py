@@ -22,6 +22,11 @@ _QUESTIONS = {
     "pip3": ("list", "show", "freeze"),
     "docker": ("ps", "images", "version"),
 }
+_VERSION_FLAGS = {
+    **dict.fromkeys(("node", "npm", "pnpm", "ruby", "php"), "-v"),
+    **dict.fromkeys(("rustc", "cargo", "pip", "pip3"), "-V"),
+    "java": "-version",
+}
 _QUESTION = Spec("-afgqv --all --depth= --json --format= --files --global --verbose")
 _RUNNERS = ("uv", "poetry", "pipenv", "pdm", "hatch", "conda", "pipx")
 _RUNNER = Spec(
@@ -38,7 +43,7 @@ def _runs_code(run: Invocation) -> None:
     if words and words[0] in _QUESTIONS.get(run.name, ()):
         read_options(run.subcommand(), _QUESTION)
         return
-    if run.name in ("node", "npm", "pnpm", "ruby", "php") and words == ["-v"]:
+    if words == [_VERSION_FLAGS.get(run.name)]:
         return
     run.high("runs code or changes the machine")
     run.mention(run.args)

@@ -20,6 +20,7 @@ from ledger.governance.classification.shell.syntax import (
 
 _RANGE = re.compile(r"(-?[0-9]{1,9}|[A-Za-z])\.\.(-?[0-9]{1,9}|[A-Za-z])(\.\..*)?")
 _OPERAND = re.compile(r"(\+\+|--)?\s*\b([A-Za-z_]\w*)\s*(=(?!=)|\+\+|--|[-+*/%&|^]=|<<=|>>=)?")
+_REVISIONS = re.compile(r"(\w+\.{2,3})?(origin/)?\0(\.{2,3}\w*|[~^]\d*)?")
 _OPEN, _COMMA, _CLOSE = Text("{", False), Text(",", False), Text("}", False)
 _Piece = tuple[Arg, bool]
 
@@ -114,6 +115,8 @@ class Expander:
     def _arithmetic(self, part: Expansion, inner: list[Arg]) -> None:
         """Bash evaluates a variable's text here, and `a[$(rm x)]` is a valid expression."""
         text = "".join(arg.text if arg.exact else "0" if arg.numeric else "[" for arg in inner)
+        if len(text) > limits.EXPRESSION_LENGTH:
+            raise limits.TooLarge
         safe = not re.search(r"[\[$`]", text)
         for step, name, assigns in _OPERAND.findall(text):
             safe &= assigns == "=" or self._variable(name).numeric
@@ -163,7 +166,8 @@ def _joined(pieces: list[_Piece]) -> Arg:
     if below and certainty == "toolchain":
         return Arg(text, certainty)
     # A range of revisions, such as `$(git merge-base a b)..HEAD`.
-    if vague == args[:1] and certainty == "vetted" and re.fullmatch(r"\.{2,3}\w*|[~^]\d*", rest):
+    shape = "".join(arg.text if arg.exact else "\0" for arg in args)
+    if certainty == "vetted" and _REVISIONS.fullmatch(shape):
         return Arg(text, certainty)
     return Arg(text, "unknown", any(arg.splits for arg in args))
 

@@ -8,7 +8,7 @@ import re
 from functools import cache
 
 import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Language, Node, Parser, Tree
 
 from ledger.governance.classification import limits
 from ledger.governance.classification.findings import Findings
@@ -33,14 +33,19 @@ _SIMPLE = (
     "herestring_redirect",
 )
 _JOINED = ("list", "pipeline", "redirected_statement", "heredoc_redirect")
+_CHUNK = 128
 _OPERATORS = ("&&", "||", "|", "|&")
 _KEYWORD = re.compile(r"[a-z]+|[{}!]|\[\[")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
-_HEREDOC = re.compile(r"""<<-?\s*('[^'\n]*'?|"[^"\n]*"?|(?:\\.|\S)*)""")
+# The grammar rejects `<<E 2>&1 | head`. The lexer still sees the redirect.
+_AFTER_HEREDOC = re.compile(r"""(<<-? ?['"]?\w{1,64}['"]?) 2>&1""")
 
 
 def parse(source: str, found: Findings) -> Statement:
     if len(source) > limits.SOURCE_LENGTH:
+        raise limits.TooLarge
+    # The grammar's time grows with the square of a pipeline's length.
+    if source.count("|") > limits.PIPES:
         raise limits.TooLarge
     if "\0" in source:
         raise Unparsed
@@ -53,11 +58,27 @@ def _bash() -> Language:
     return Language(tree_sitter_bash.language())
 
 
+def _tree(text: bytes) -> Tree:
+    """Recovering from errors rereads the text again and again, so the reads are rationed."""
+    left = limits.PARSER_READS
+
+    def read(offset: int, _: object) -> bytes:
+        nonlocal left
+        left -= 1
+        return text[offset : offset + _CHUNK] if left > 0 else b""
+
+    tree = Parser(_bash()).parse(read)
+    if left <= 0:
+        raise limits.TooLarge
+    return tree
+
+
 class _Reader(Lexer):
     def __init__(self, source: str, found: Findings) -> None:
         super().__init__(source, found)
         # One byte for each character, so that the tree's offsets are the source's.
-        self._tree = Parser(_bash()).parse(_NOT_ASCII.sub("x", source).encode())
+        text = _AFTER_HEREDOC.sub(r"\1     ", _NOT_ASCII.sub("x", source))
+        self._tree = _tree(text.encode())
 
     def program(self) -> Statement:
         if self._tree.root_node.has_error:
