@@ -1,15 +1,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+HERMES := $(VENV)/hermes
+HERMES_VERSION := 0.19.0
 
-.PHONY: demo test lint bench docs setup clean
+.PHONY: demo test lint bench docs setup hermes clean
 
 demo: setup
 	rm -rf .demo
 	$(BIN)/ledger demo --ledger .demo
 
-test: setup
-	$(BIN)/pytest -n auto -q
+test: setup hermes
+	HERMES_VENV=$(abspath $(HERMES)) $(BIN)/pytest -n auto -q
 
 lint: setup
 	$(BIN)/ruff check .
@@ -29,6 +31,16 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	touch $@
+
+hermes: $(HERMES)/installed
+
+# Hermes pins other versions of our dependencies, so its tests get an environment of their own.
+# It does not support Python 3.14, where they are skipped.
+$(HERMES)/installed: $(VENV)/installed
+	$(PYTHON) -m venv $(HERMES)
+	$(HERMES)/bin/python -m pip install --quiet --disable-pip-version-check \
+		'hermes-agent==$(HERMES_VERSION); python_version < "3.14"' -e .
 	touch $@
 
 clean:

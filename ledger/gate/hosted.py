@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ledger import values
 from ledger.events import ApprovalGranted, CallDecided, CallRequested, CallStarted
 from ledger.events.calls import CallEvent, native_key
 from ledger.gate import proposing, receipts, starting
@@ -14,6 +15,9 @@ from ledger.gate.requests import CallRequest, Receipt
 
 # Hosts reuse ids across sessions, and some within one.
 _SAME_ID_MAX = 100
+_CAPTURES = ("enforced", "inferred", "observed")
+_RAN = ("ok", "error")
+_NEVER_RAN = ("denied", "rejected")
 
 
 class Before(NamedTuple):
@@ -35,51 +39,103 @@ class HostedCalls:
         decided = starting.attempt(self._gate, CallRequest.read(request, {}), can_prompt)
         return Before(Decision.of(decided), decided.capture == "inferred")
 
-    def observe(self, request: Mapping[str, Any]) -> None:
-        """Record the call as hearsay, with what the policy would have decided if there is one."""
+    def observe(self, request: Mapping[str, Any]) -> str:
+        """Record the call as hearsay, with what the policy would have decided. Returns its id."""
         gate, read = self._gate, CallRequest.read(request, {})
         found, context = proposing.survey(gate, read)
 
-        def act(found: Assessment, now: datetime) -> None:
+        def act(found: Assessment, now: datetime) -> str:
             asked: CallDecided | CallRequested
             if found.controls.activated:
                 asked = proposing.decision_event(gate, read, found, context, now, "observed")
             else:
-                names = ("tool", "args", "actor", "on_behalf_of", "parent_call_id")
-                fields = {name: getattr(read, name) for name in names} | context
-                fields |= {"call_id": new_id("call"), "workdir": found.subject.workdir}
-                asked = gate.event(
-                    CallRequested, now, **fields, capture="observed", actor_kind="agent"
-                )
-            fields = starting.of_call(asked) | context
-            gate.log.append(asked, gate.event(CallStarted, now, **fields))
+                asked = self._requested(read, now, context | {"workdir": found.subject.workdir})
+            gate.log.append(asked, self._started(asked, now, context))
+            return asked.call_id
 
-        under_lock(gate, found, act)
+        return under_lock(gate, found, act)
 
-    def after(self, native_id: str, session_id: str | None, receipt: Mapping[str, Any]) -> bool:
-        """Record the receipt of the latest call with that id. False if none is known."""
-        gate, read = self._gate, Receipt.read(receipt, {})
+    def after(
+        self,
+        native_id: str,
+        session_id: str | None,
+        receipt: Mapping[str, Any],
+        *,
+        args: Any = None,
+        observing: bool = False,
+    ) -> bool:
+        """Record the receipt of the latest call with that id. False if none is known.
+
+        `args` are those that the host says it ran. They are kept if they are not the decided ones.
+        """
+        read = Receipt.read(receipt, {})
+        with self._gate.log.transaction():
+            event = self._latest(label(native_id, "native_id", 512), session_id, observing)
+            return self._record(event, read, args)
+
+    def finish(self, call_id: str, receipt: Mapping[str, Any], *, args: Any = None) -> bool:
+        """`after`, for a host that can remember our id."""
+        log, read = self._gate.log, Receipt.read(receipt, {})
+        places = [(capture, "started") for capture in _CAPTURES] + [("inferred", "decided")]
+        with log.transaction():
+            records = (log.find(capture, f"{call_id}/{step}") for capture, step in places)
+            events = (record.event for record in records if record)
+            event = next((event for event in events if isinstance(event, CallEvent)), None)
+            return self._record(event, read, args)
+
+    def overhear(self, request: Mapping[str, Any], receipt: Mapping[str, Any]) -> None:
+        """Keep the result of a call that never came to the gate. It is too late to decide it."""
+        gate, read, ended = self._gate, CallRequest.read(request, {}), Receipt.read(receipt, {})
+        names = ("session_id", "trace_id", "span_id", "native_id")
+        context = {name: getattr(read, name) for name in names}
         with gate.log.transaction():
-            event = self._latest(label(native_id, "native_id", 512), session_id)
-            if event is None:
-                return False
-            if isinstance(event, CallDecided):
-                self._infer_approval(event)
-            receipts.record_receipt(gate, event, read)
-        return True
+            now = gate.log.now_in_transaction()
+            asked = self._requested(read, now, context | {"workdir": read.workdir})
+            gate.log.append(asked)
+            if ended.outcome not in _NEVER_RAN:
+                gate.log.append(self._started(asked, now, context))
+            receipts.record_receipt(gate, asked, ended)
 
-    def _latest(self, native_id: str, session_id: str | None) -> CallEvent | None:
+    def _requested(self, read: CallRequest, now: datetime, fields: dict[str, Any]) -> CallRequested:
+        names = ("tool", "args", "actor", "on_behalf_of", "parent_call_id")
+        ours = {"call_id": new_id("call"), "capture": "observed", "actor_kind": "agent"}
+        given = {name: getattr(read, name) for name in names}
+        return self._gate.event(CallRequested, now, **given, **ours, **fields)
+
+    def _started(self, asked: CallEvent, now: datetime, context: dict[str, Any]) -> CallStarted:
+        fields = starting.of_call(asked) | context
+        return self._gate.event(CallStarted, now, **fields, id=f"{asked.call_id}/started")
+
+    def _latest(self, native_id: str, session_id: str | None, observing: bool) -> CallEvent | None:
         log, key = self._gate.log, native_key(native_id)
-        seqs = [
-            seq
-            for capture in ("enforced", "observed", "inferred")
+        # An observer and a gate may both have recorded the call, and each finishes its own.
+        ranked = [
+            ((capture == "observed") == observing, seq)
+            for capture in _CAPTURES
             for seq in log.recorder.lookup(f"{capture}/{key}", _SAME_ID_MAX)
         ]
-        for seq in sorted(seqs, reverse=True):
+        for _, seq in sorted(ranked, reverse=True):
             event = log.record(seq).event
             if isinstance(event, CallEvent) and event.session_id == (session_id or None):
                 return event
         return None
+
+    def _record(self, event: CallEvent | None, receipt: Receipt, args: Any) -> bool:
+        if event is None:
+            return False
+        # A call that was refused or cancelled may never have got a yes.
+        if isinstance(event, CallDecided) and receipt.outcome in _RAN:
+            self._infer_approval(event)
+        if self._rewritten(event, args):
+            receipt = receipt.model_copy(update={"host": {"args_as_run": args}})
+        receipts.record_receipt(self._gate, event, receipt)
+        return True
+
+    def _rewritten(self, event: CallEvent, args: Any) -> bool:
+        """Another hook of the host can change the arguments after we have decided."""
+        record = self._gate.log.find(event.capture, f"{event.call_id}/decided")
+        decided = record.event.args if record and isinstance(record.event, CallDecided) else None
+        return args is not None and decided is not None and not values.same(decided, args)
 
     def _infer_approval(self, decided: CallDecided) -> None:
         """The host was told to ask, and the tool ran. Who said yes, and when, it does not tell."""
