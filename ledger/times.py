@@ -23,7 +23,11 @@ def parse_time(value: object) -> datetime:
         return value
     try:
         # RFC 3339 allows a lower-case "t" and "z".
-        return datetime.fromisoformat(value.strip().upper())  # type: ignore[attr-defined]
+        text = value.strip().upper()  # type: ignore[attr-defined]
+        # Python takes any character for the "T", so a count of seconds could pass for a time.
+        if text[:9].isdecimal() and len(text) > 8:
+            raise ValueError(text)
+        return datetime.fromisoformat(text)
     except (AttributeError, TypeError, ValueError):
         raise BadInput(
             f"{value!r:.60} is not an ISO 8601 time such as 2026-03-01T09:30:00Z"
