@@ -64,7 +64,7 @@ def _every_command(
 
 def main() -> None:
     # Checkpoints hold an em dash and JSON is UTF-8, whatever the locale says.
-    for stream in (sys.stdout, sys.stderr):
+    for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:

@@ -14,6 +14,8 @@ _BLANKS = re.compile(
     "\U000e0100-\U000e01ef]"
 )
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")  # noqa: RUF001 (spreadsheets read both widths)
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.
+_FORMULA_AFTER_SEMICOLON = re.compile(r';(?="*[=+\-@＝＋－＠])')  # noqa: RUF001
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
@@ -53,7 +55,7 @@ def as_text(value: object) -> str:
 
 
 def as_csv(value: object) -> str:
-    text = visible(as_text(value), keep="\n\t")
+    text = _FORMULA_AFTER_SEMICOLON.sub(";'", visible(as_text(value), keep="\n\t"))
     if isinstance(value, str) and _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text):
         return f"'{text}"
     return text

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from ledger_app.cli import output
-from ledger_app.cli.cells import Json
+from ledger_app.cli.cells import Json, as_csv
 from ledger_app.cli.options import Format
 from ledger_app.cli.output import print_result, print_rows
 from tests.histories import calls, observed
@@ -187,3 +187,7 @@ def test_an_answer_that_cannot_be_written_is_not_exit_0(ledger):
         )
     assert done.returncode == 3
     assert done.stderr == b"error: cannot write the answer: Bad file descriptor\n"
+
+
+def test_a_semicolon_starts_no_formula_where_it_splits_cells():
+    assert as_csv("a;=1+1; b") == "a;'=1+1; b"
