@@ -69,14 +69,16 @@ def exact(value: Any, path: str = "") -> Any:
 
 def canonical(value: Any) -> bytes:
     """RFC 8785's form of plain JSON, but for integers from 2**53, which keep every digit."""
-    import rfc8785
-
+    if type(value) is str or value is None:
+        return orjson.dumps(value)
     if isinstance(value, dict):
         keys = sorted(value, key=lambda key: key.encode("utf-16-be"))
         return b"{%b}" % b",".join(orjson.dumps(k) + b":" + canonical(value[k]) for k in keys)
     if isinstance(value, list | tuple):
         return b"[%b]" % b",".join(map(canonical, value))
     if isinstance(value, float):
+        import rfc8785
+
         return rfc8785.dumps(value)
     return b"%d" % value if type(value) is int else orjson.dumps(value)
 

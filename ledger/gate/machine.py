@@ -11,7 +11,8 @@ Snapshot = tuple[str, str, tuple[str, ...]]
 
 class Machine(Protocol):
     @property
-    def disk(self) -> Disk: ...
+    def disk(self) -> Disk:
+        """It may remember what it saw, so ask for it again for each call."""
 
     @property
     def os_user(self) -> str: ...

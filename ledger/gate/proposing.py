@@ -101,7 +101,8 @@ def decision_event(
 ) -> CallDecided:
     verdict, capability_id = judge(gate, found, now)
     seen, controls, call_id = found.classified.context, found.controls, _call_id(gate, request)
-    fields = {name: getattr(request, name) for name in _AS_GIVEN} | context
+    given = vars(request)
+    fields = {name: given[name] for name in _AS_GIVEN if given[name] is not None} | context
     if capture == "enforced" and verdict.action != "deny":
         fields["binding_key"] = key = os.urandom(16).hex()
         fields["binding"] = found.bound.digest(key)

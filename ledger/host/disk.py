@@ -3,6 +3,8 @@
 import os
 from itertools import islice
 
+_DEPTH_MAX = 64
+
 
 class LocalDisk:
     """It uses `os.path`, since pathlib costs more than the rest of a decision on a file."""
@@ -25,3 +27,26 @@ class LocalDisk:
                 return [entry.name for entry in islice(entries, limit)]
         except (OSError, ValueError):
             return []
+
+
+class MomentaryDisk(LocalDisk):
+    """For one call only: it looks at each folder once, where `realpath` would for every path."""
+
+    def __init__(self, home: str | None = None) -> None:
+        super().__init__(home)
+        self._real = {"": ""}
+
+    def resolve(self, path: str) -> str:
+        if not path.startswith("/") or path.count("/") > _DEPTH_MAX:
+            return super().resolve(path)
+        return self._walk(path) or "/"
+
+    def _walk(self, path: str) -> str:
+        real = self._real.get(path)
+        if real is None:
+            folder, _, name = path.rpartition("/")
+            real = f"{self._walk(folder)}/{name}"
+            if name in ("", ".", "..") or os.path.islink(real):  # noqa: PTH114
+                real = super().resolve(path).rstrip("/")
+            self._real[path] = real
+        return real

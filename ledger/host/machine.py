@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from ledger.gate.machine import Snapshot
-from ledger.host.disk import LocalDisk
+from ledger.host.disk import LocalDisk, MomentaryDisk
 from ledger.host.git_state import file_version, git_state
 
 
 class LocalMachine:
     def __init__(self) -> None:
-        self.disk = LocalDisk()
+        self._home = LocalDisk().home
+
+    @property
+    def disk(self) -> MomentaryDisk:
+        return MomentaryDisk(self._home)
 
     @cached_property
     def os_user(self) -> str:
