@@ -79,6 +79,10 @@ def _by_table(policy: Policy, call: Classified, risk: Risk) -> Verdict:
     action = policy.rules.get(risk) or policy.rules.get("unknown") or "require_approval"
     by_risk = Verdict(action, f"risk-{risk}", f"its risk is {risk}")
     effect = call.context.effect
+    if (risk, effect) == ("unknown", "execute") and action in ("allow", "audit"):
+        # Or `rm a; $X` would run alone where `rm a` does not.
+        high = Verdict(policy.rules.get("high", action), "risk-high", "it may be of high risk")
+        by_risk = _strictest(by_risk, high)
     if effect not in policy.effects:
         return by_risk
     by_effect = Verdict(policy.effects[effect], f"effect-{effect}", f"its effect is {effect}")

@@ -8,7 +8,7 @@ import pytest
 from ledger import BadInput, Conflict
 from ledger.events import PolicyActivated
 from tests.desks import POLICY, PROTECTED, READ, SEND, WRITE, Desk, refusal
-from tests.shared import shared
+from tests.shared import data
 
 UNKNOWN = {"tool": "frobnicate", "args": {}}
 MANAGE = {"tool": "Plugin_Manage", "args": {}}
@@ -39,8 +39,8 @@ def test_the_usual_policy(desk, call, action, rule):
 
 
 def test_the_shared_shell_cases(desk):
-    desk.ledger.policy.activate(shared("data/cases/policy.yaml"), who="root", root=desk.work)
-    for line in shared("data/cases/shell-commands.jsonl").read_text().splitlines():
+    desk.ledger.policy.activate(data("cases/policy.yaml"), who="root", root=desk.work)
+    for line in data("cases/shell-commands.jsonl").read_text().splitlines():
         case = json.loads(line)
         decision = desk.propose({"tool": case["tool"], "args": case["args"]})
         found = {"action": decision.action, "protected": bool(decision.protected_resources)}
@@ -83,6 +83,12 @@ def test_an_effect_overrides_the_table_but_not_protection_or_the_unresolved(desk
     assert verdict(desk, PROTECTED) == ("require_approval", "protected-resource")
     unresolved = {"tool": "terminal", "args": {"command": 'eval "$NEXT"'}}
     assert verdict(desk, unresolved) == ("require_approval", "risk-unknown")
+
+
+def test_adding_something_unknown_does_not_let_a_command_run_alone(desk):
+    desk.activate(rules=POLICY["rules"] | {"unknown": "allow"})
+    call = {"tool": "terminal", "args": {"command": "rm a; $X"}}
+    assert verdict(desk, call) == ("require_approval", "risk-high")
 
 
 def test_a_users_own_tool_gets_its_class_and_paths(desk):

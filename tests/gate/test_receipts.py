@@ -1,17 +1,16 @@
 import json
-import subprocess
 
 import pytest
 
 from ledger import BadInput, Conflict, ResourceProvider, Workspace
 from tests.desks import PROTECTED, READ, WRITE, refusal
+from tests.repos import Repo
 
 OUTCOME = "SELECT outcome FROM tool_calls"
 
 
 def git(folder, *args):
-    command = ["git", "-C", folder, "-c", "user.name=t", "-c", "user.email=t@example.com", *args]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+    return Repo(folder).git(*args)
 
 
 @pytest.fixture
