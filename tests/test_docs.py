@@ -11,6 +11,7 @@ import ledger as ledger_package
 import projections
 import queries
 from ledger.events import EVENT_TYPES
+from ledger.governance.policy import Policy, parse_policy
 from ledger_app.cli import app
 from queries.dictionary import VIEWS, as_markdown, describe
 from tests.histories import ask
@@ -81,3 +82,12 @@ def test_a_query_in_the_manual_runs(ledger, query):
 def test_a_program_in_the_manual_runs(tmp_path, program):
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("text", list(blocks("yaml")))
+def test_a_policy_in_the_manual_is_read(text):
+    assert parse_policy(text) != Policy()
+
+
+def test_every_key_of_a_policy_is_listed():
+    assert [key for key in Policy.model_fields if f"`{key}" not in page("policy.md")] == []

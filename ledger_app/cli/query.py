@@ -114,8 +114,8 @@ def sql(
 ) -> None:
     """Ask in SQL.
 
-    Views: events, prompts, tool_calls, decisions, approvals, receipts, call_commits,
-    git_commits and git_changes (with --repo), spans (with --traces).
+    Start from the views events, tool_calls, approvals and admissions; "SHOW TABLES" lists all.
+    git_commits and git_changes need --repo, and spans needs --traces.
 
     \b
     Examples:

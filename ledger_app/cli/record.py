@@ -42,7 +42,7 @@ def init(
 @commands.command()
 def demo(
     events: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many events; 47 at least, for its story.")
+        int, typer.Option(min=1, metavar="N", help="How many events; 63 at least, for its story.")
     ] = 1000,
     ledger: LedgerOption = None,
     form: FormatOption = Format.TABLE,
@@ -99,15 +99,18 @@ def import_(
     paths: Annotated[list[str], typer.Argument(help="Files and folders; - for stdin")],
     source: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="claude-code, codex or otlp. Default: recognise each"),
+        typer.Option(
+            metavar="NAME", help="claude-code, codex, otlp or governance. Default: recognise each"
+        ),
     ] = None,
     ledger: LedgerOption = None,
     form: FormatOption = Format.TABLE,
 ) -> None:
     """Record the logs that your agents already wrote.
 
-    Reads Claude Code transcripts, Codex rollouts and OTLP/JSON traces. Run it as often as you
-    like: only what is new is added. What cannot be read is reported, and the rest is kept.
+    Reads Claude Code transcripts, Codex rollouts, OTLP/JSON traces and governance.end lines. Run
+    it as often as you like: only what is new is added. What cannot be read is reported, and the
+    rest is kept.
 
     \b
     Examples:

@@ -11,7 +11,7 @@ import orjson
 
 from ledger import BadInput, Ledger, times
 from ledger.progress import Progress
-from ledger_app.demo import agent_logs, traffic
+from ledger_app.demo import agent_logs, governed, traffic
 from ledger_app.demo.repository import build_repository
 
 
@@ -48,6 +48,7 @@ def generate(location: str | None, events: int, progress: Progress) -> Demo:
         _write(logs / "codex.jsonl", agent_logs.codex_rollout(commits))
         _write(traces, agent_logs.support_trace(start, commits))
         ledger.import_logs(logs, traces)
+        governed.run_the_desk(ledger, repo)
 
         story = traffic.Traffic(Random(7), start, commits, max(0, events - ledger.size()))
         observed = folder / "observed.jsonl"

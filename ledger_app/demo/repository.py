@@ -16,6 +16,16 @@ class Commit:
 
 _PRICING = "def total(lines):\n    return {}\n"
 _SUM = "sum(line.price * line.count for line in lines)"
+_POLICY = """\
+schema: agent.guard-policy.v1
+protected_paths: [rules]
+hard_deny_tools: [delete_customer]
+rules: {low: allow, medium: audit, high: require_approval, critical: require_approval}
+tools:
+  issue_refund: {effect: external_send}
+  update_ticket: {effect: write}
+review: {sample_rate: 1}
+"""
 # The day, the author, the subject and the files.
 _HISTORY = (
     (
@@ -24,7 +34,12 @@ _HISTORY = (
         "Open the shop",
         {"README.md": "# Shop\n", "shop/pricing.py": _PRICING.format(_SUM)},
     ),
-    (1, "shop-team", "Set the refund limits", {"rules/refunds.yaml": "needs_approval_over: 100\n"}),
+    (
+        1,
+        "shop-team",
+        "Set the refund limits",
+        {"rules/refunds.yaml": "needs_approval_over: 100\n", "rules/policy.yaml": _POLICY},
+    ),
     (
         4,
         "claude-code",

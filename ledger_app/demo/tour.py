@@ -27,6 +27,9 @@ QUESTIONS = {
         SELECT tool, left(git_commit, 10) AS commit, trace_id, status_message
         FROM tool_calls JOIN spans USING (trace_id, span_id)
         WHERE outcome = 'error' ORDER BY seq LIMIT 3""",
+    "What did the gate stop?": """
+        SELECT r.actor, step, reason, tool, attempted -> 'args' AS instead_of_approved
+        FROM refusals r JOIN tool_calls USING (call_id, capture) ORDER BY r.seq""",
     "Where do approvals stand?": """
         SELECT status, count(*) AS approvals FROM approvals GROUP BY status ORDER BY status""",
 }

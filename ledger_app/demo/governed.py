@@ -1,0 +1,40 @@
+"""Today at the refund desk, where the ledger is the gate and not only the witness."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ledger import Ledger, Refused
+
+
+def run_the_desk(ledger: Ledger, repo: Path) -> None:
+    ledger.policy.activate(repo / "rules/policy.yaml", who="shop-team", root=repo)
+    calls, approvals = ledger.calls, ledger.approvals
+    desk = {
+        "actor": "refund-agent",
+        "on_behalf_of": "clerk-1",
+        "session_id": "desk-today",
+        "workdir": str(repo),
+        "model": "shop-model-2",
+    }
+
+    def run(tool: str, args: dict[str, Any], result: object) -> None:
+        calls.finish(calls.attempt(desk, tool=tool, args=args).call_id, outcome="ok", result=result)
+
+    run("get_order", {"order": 1042}, {"total": 180, "delivered": False})
+    refund = {"tool": "issue_refund", "args": {"order": 1042, "amount": 180}}
+    call_id = calls.propose(desk | refund, intent="The parcel never arrived").call_id
+    with suppress(Refused):
+        approvals.grant(call_id, who="clerk-1")
+    approvals.grant(call_id, who="supervisor-1", reason="The courier confirms the loss")
+    with suppress(Refused):
+        calls.start(call_id, refund, args={"order": 1042, "amount": 1800})
+    calls.start(call_id, refund)
+    calls.finish(call_id, outcome="ok", result={"refund": "r-77"})
+    with suppress(Refused):
+        calls.start(call_id, refund)
+    run("update_ticket", {"order": 1042, "status": "refunded"}, "closed")
+    calls.propose(desk, tool="delete_customer", args={"customer": 88})
+    # Left pending, for whoever runs the demo to grant.
+    another = {"order": 1077, "amount": 420}
+    calls.propose(desk, tool="issue_refund", args=another, intent="The customer says it broke")
