@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from ledger.errors import BadInput
-from ledger.events import CallRequested
+from ledger.events import CallDecided, CallRequested
 from ledger.files import (
     Document,
     InputFile,
@@ -18,14 +18,17 @@ from ledger.files import (
     require_present,
     walk,
 )
-from ledger.importers import claude_code, codex, otlp
+from ledger.importers import claude_code, codex, governance, otlp
 from ledger.importers.base import Ignored, Importer
 from ledger.importers.observed import is_observed
 from ledger.log.application import Log, batches
 from ledger.log.rows import Entry
 from ledger.progress import Progress, unwatched
 
-IMPORTERS = {one.name: one for one in (claude_code.IMPORTER, codex.IMPORTER, otlp.IMPORTER)}
+IMPORTERS = {
+    one.name: one
+    for one in (claude_code.IMPORTER, codex.IMPORTER, otlp.IMPORTER, governance.IMPORTER)
+}
 PROBLEMS_LISTED_MAX = 100
 _LINES_TO_RECOGNISE = 200
 
@@ -91,7 +94,7 @@ def _import(log: Log, file: InputFile, importer: Importer, report: FileReport) -
         for line, entry, result in zip(lines, entries, results, strict=True):
             if result.new:
                 report.new_events += 1
-                report.new_calls += entry.topic == CallRequested.type
+                report.new_calls += entry.topic in (CallRequested.type, CallDecided.type)
             elif differs := [name for name in result.differs if name in _SUBSTANCE]:
                 report.conflicts += 1
                 cause = f"{entry.id} differs in {', '.join(differs)} from event {result.seq}"
