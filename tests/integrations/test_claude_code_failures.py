@@ -1,0 +1,147 @@
+"""Whatever goes wrong, the gate blocks and the observer does not."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from ledger import Ledger
+from ledger.integrations import claude_code, claude_code_process
+from tests.integrations.hook_events import event, spliced
+
+START = """
+from ledger.integrations import claude_code, claude_code_process
+{}
+from ledger_app.__main__ import main
+main()
+"""
+
+
+@pytest.fixture(params=[False, True], ids=["enforce", "observe"])
+def fails(request, desk, tmp_path):
+    """Run the hook after `setup`. With `stdin=None` its input never ends."""
+    observe = request.param
+
+    def run(cause, *flags, stdin=b"", setup="", recorded=False):
+        argv = [sys.executable, "-c", START.format(setup), "hook", "claude-code"]
+        argv += ["--observe"] * observe + list(map(str, flags))
+        reader, writer = os.pipe()
+        given = {"stdin": reader} if stdin is None else {"input": stdin or good(desk)}
+        done = subprocess.run(argv, **given, capture_output=True, cwd=tmp_path, timeout=120)
+        os.close(reader), os.close(writer)
+        assert (done.returncode, done.stdout) == (0 if observe else 2, b""), done.stderr
+        if observe and recorded:
+            assert desk.ask("SELECT capture FROM tool_calls") == [("observed",)]
+        else:
+            assert cause in done.stderr.decode()
+            assert b"Traceback" not in done.stderr
+            assert desk.ask("FROM tool_calls") == []
+
+    return run
+
+
+def good(desk):
+    return spliced(event(desk), b"")
+
+
+@pytest.mark.parametrize(
+    ("stdin", "cause"),
+    [
+        (b" ", "not valid JSON"),
+        (b'{"hook_event_name": "PreToolUse", "tool', "not valid JSON"),
+        (b"[]", "one JSON object"),
+        (b'{"tool_name": "Bash"}', "hook_event_name"),
+    ],
+)
+def test_malformed_input(fails, stdin, cause):
+    fails(cause, stdin=stdin)
+
+
+def test_oversized_input(fails, desk):
+    fails("larger than", stdin=good(desk) + b" " * claude_code_process.INPUT_BYTES_MAX)
+
+
+@pytest.mark.parametrize(
+    ("raw", "cause"),
+    [
+        (b'{"command": "ls", "n": NaN}', "args.n"),
+        (b'{"command": "rm -rf x", "command": "ls"}', "given twice"),
+        (rb'{"command": "ls \ud800"}', "lone surrogate"),
+        (b'{"command": "ls \xff"}', "not UTF-8"),
+        pytest.param(b'{"a":' * 500 + b"1" + b"}" * 500, "nested deeper", id="deep"),
+        (b"null", "tool_input"),
+    ],
+)
+def test_arguments_that_cannot_be_bound(fails, desk, raw, cause):
+    fails(cause, stdin=spliced(event(desk, args="@"), raw), recorded=True)
+
+
+@pytest.mark.parametrize("field", ["tool_name", "agent_id"])
+def test_a_field_of_the_wrong_kind(fails, desk, field):
+    fails(field, stdin=spliced(event(desk, **{field: []}), b""), recorded=True)
+
+
+@pytest.mark.parametrize("flags", [["--obsrve"], ["--ledger"], ["--for="], ["--help", "x"]])
+def test_bad_flags(fails, flags):
+    fails(flags[0].rstrip("="), *flags)
+
+
+def test_a_missing_ledger(fails, tmp_path):
+    fails("no ledger at", "--ledger", tmp_path / "absent")
+    assert not (tmp_path / "absent").exists()
+
+
+def test_a_damaged_ledger(fails, tmp_path):
+    Ledger.init(tmp_path / "damaged").close()
+    (tmp_path / "damaged/log.db").write_bytes(b"not a database" * 500)
+    fails("damaged", "--ledger", tmp_path / "damaged")
+
+
+def test_a_ledger_that_cannot_be_written(fails, tmp_path):
+    # Root may write whatever the mode says, but not past this limit.
+    Ledger.init(tmp_path / "full").close()
+    setup = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))"
+    fails("full", "--ledger", tmp_path / "full", setup=setup)
+
+
+def test_a_read_only_ledger(fails, tmp_path):
+    Ledger.init(tmp_path / "kept").close()
+    # SQLite only reads a file whose header names a later write version, for root too.
+    with (tmp_path / "kept/log.db").open("r+b") as file:
+        file.seek(18)
+        file.write(b"\3")
+    fails("read", "--ledger", tmp_path / "kept")
+
+
+def test_a_locked_ledger(fails, tmp_path):
+    with Ledger.init(tmp_path / "busy") as busy, busy._log.transaction():
+        fails("lock", "--ledger", busy.location, setup="claude_code.LOCK_WAIT_SECONDS = 0.2")
+
+
+def test_any_exception(fails):
+    fails("ZeroDivisionError", setup="claude_code.HANDLERS['PreToolUse'] = lambda _: 1 / 0")
+
+
+def test_a_broken_installation(fails):
+    fails("Error", setup="import sys; sys.modules['ledger.integrations.claude_code'] = None")
+
+
+def test_the_deadline(fails):
+    fails("no answer within", stdin=None, setup="claude_code_process.DEADLINE_SECONDS = 2")
+
+
+def test_each_wait_ends_before_the_one_around_it():
+    deadline = claude_code_process.DEADLINE_SECONDS
+    assert claude_code.LOCK_WAIT_SECONDS < deadline < claude_code_process.HOST_TIMEOUT_SECONDS / 2
+
+
+def test_a_lost_receipt_is_not_reported_as_a_block(cli, desk):
+    ran = cli("hook", "claude-code", "--ledger=absent", stdin=event(desk, "PostToolUse"), code=2)
+    assert ran.err.startswith("The ledger could not record PostToolUse")
+
+
+def test_the_ledger_may_be_named_before_the_command(cli, desk):
+    cli("--ledger", desk.ledger.location, "hook", "claude-code", stdin=event(desk), cwd=desk.work)
+    assert "--observe" in cli("hook", "claude-code", "--help").out
+    assert desk.ask("SELECT count(*) FROM tool_calls") == [(1,)]
