@@ -39,6 +39,7 @@ def run(args: Sequence[str]) -> int:
         return _fail(error, observe)
     finally:
         watchdog.cancel()
+        signal.alarm(0)
 
 
 def _values(args: Sequence[str]) -> dict[str, str]:

@@ -27,7 +27,11 @@ Settings = dict[str, Any]
 _WORD = r"""(?:[^\s'"\\;&|<>`()]|'[^']*'|"[^"`]*")++"""
 # Our command alone. One that a user has wrapped or chained with others is theirs.
 _OURS = re.compile(rf"({_WORD}(?: +{_WORD})*?)(?: *\|\| *exit 2)?")
-_PROGRAM = re.compile(rf"(?s)(?:.*/)?(?:ledger|[^/]*(?: -\w)* -m ledger_app) hook {NAME}")
+# Matched against words joined by NUL, which none of them can hold.
+_PROGRAM = re.compile(
+    rf"(?:(?:[^\0]*/)?ledger|[^\0]+(?:\0-\w)*\0-m\0ledger_app)"
+    rf"(?:\0--ledger[\0=][^\0]+)?\0hook\0{NAME}"
+)
 
 
 def install(path: Path, options: Options) -> tuple[Settings, bool]:
@@ -103,9 +107,13 @@ def _words(command: object) -> list[str]:
     found = _OURS.fullmatch(command.strip()) if isinstance(command, str) else None
     with suppress(ValueError):
         words = shlex.split(found[1]) if found else []
-        if _PROGRAM.fullmatch(" ".join(words[: words.index(NAME) + 1])):
-            return words
+        if _PROGRAM.fullmatch("\0".join(words[: words.index(NAME) + 1])):
+            return [part for word in words for part in _apart(word)]
     return []
+
+
+def _apart(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--") else [word]
 
 
 def _read(path: Path) -> Settings:

@@ -189,8 +189,13 @@ def _workdir(given: dict[str, Any]) -> str:
     """Where relative paths lead, which follows the agent's `cd`. No hook is told."""
     if "hermes_cli" not in sys.modules:
         return str(Path.cwd())  # Another host, with the same hooks.
-    file_tools = import_module("tools.file_tools")
-    return str(file_tools._resolve_base_dir(given.get("task_id") or "default"))
+    task = given.get("task_id") or "default"
+    if given.get("tool_name") == "terminal":
+        # The shell keeps its folder by session, and the file tools theirs by task.
+        session = import_module("tools.approval").get_current_session_key(default="")
+        if folder := import_module("tools.terminal_tool").get_session_cwd(session or task):
+            return str(folder)
+    return str(import_module("tools.file_tools")._resolve_base_dir(task))
 
 
 def _will_ask() -> bool:

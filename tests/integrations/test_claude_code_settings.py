@@ -15,7 +15,7 @@ THEIRS = {
     "hooks": {
         "PreToolUse": [
             {"matcher": "Bash", "hooks": [{"type": "command", "command": "./lint.sh"}]},
-            {"hooks": [{"type": "command", "command": "echo ledger hook claude-code"}]},
+            {"hooks": [{"type": "command", "command": "nice /bin/ledger hook claude-code"}]},
             {"hooks": [{"type": "command", "command": "ledger hook claude-code; notify"}]},
             {"hooks": [{"type": "prompt", "prompt": "Is it safe?"}]},
             {"hooks": []},
@@ -89,7 +89,7 @@ def test_a_second_installation_writes_nothing(install, settings):
 
 
 def test_a_change_of_mode_replaces_the_hook_and_keeps_its_names(install, settings, desk):
-    by_hand = {"type": "command", "command": "ledger hook claude-code --for ada||exit 2"}
+    by_hand = {"type": "command", "command": "ledger hook claude-code --for=ada||exit 2"}
     settings.write_text(json.dumps({"hooks": {"PreToolUse": [{"hooks": [by_hand]}]}}))
     install("--observe")
     [command] = commands(settings)

@@ -86,6 +86,14 @@ def test_paths_follow_the_agents_cd_and_receipts_hold_exit_codes(start, desk):
     ]
 
 
+def test_a_shell_is_followed_where_its_session_is_not_its_task(start, desk):
+    desk.activate(protected_paths=["skills/a.md"])
+    call = start(HERMES_SESSION_KEY="chat-1")
+    call("terminal", {"command": "cd skills"}, task_id="t")
+    assert "approval" in call("terminal", {"command": "echo x > a.md"}, task_id="t")["result"]
+    assert list(desk.work.rglob("a.md")) == []
+
+
 def test_a_failure_of_the_gate_blocks(start, desk, tmp_path):
     assert "args.n" in start()("write_file", NOTES | {"n": float("nan")})["result"]
     assert "no ledger" in start(LEDGER_URL=str(tmp_path / "absent"))("write_file", NOTES)["result"]
