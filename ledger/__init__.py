@@ -15,9 +15,11 @@ from ledger.errors import (
 from ledger.release import VERSION
 
 if TYPE_CHECKING:
+    from ledger.admission.message import Message
     from ledger.api import Ledger
     from ledger.gate.approvals import Proposal
     from ledger.gate.proposing import Decision
+    from ledger.gate.queue import Claim
     from ledger.host.resources import ResourceProvider
     from ledger.host.workspace import Workspace
     from ledger.log.proofs import verify_proof
@@ -25,10 +27,12 @@ if TYPE_CHECKING:
 __all__ = [
     "ApprovalRequired",
     "BadInput",
+    "Claim",
     "Conflict",
     "Decision",
     "Ledger",
     "LedgerError",
+    "Message",
     "Proposal",
     "Refused",
     "ResourceProvider",
@@ -40,8 +44,10 @@ __all__ = [
 __version__ = VERSION
 
 _HOMES = {
+    "Claim": "ledger.gate.queue",
     "Decision": "ledger.gate.proposing",
     "Ledger": "ledger.api",
+    "Message": "ledger.admission.message",
     "Proposal": "ledger.gate.approvals",
     "ResourceProvider": "ledger.host.resources",
     "Workspace": "ledger.host.workspace",

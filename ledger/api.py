@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from ledger.gate.controls import Freezes, Policies
     from ledger.gate.core import Gate
     from ledger.gate.guard import Context, Guard
+    from ledger.gate.messages import Messages
+    from ledger.gate.queue import Queue
     from ledger.importers.importing import FileReport
 
 
@@ -119,6 +121,18 @@ class Ledger:
         from ledger.gate.authorizations import Authorizations
 
         return Authorizations(self._gate)
+
+    @cached_property
+    def messages(self) -> "Messages":
+        from ledger.gate.messages import Messages
+
+        return Messages(self._gate)
+
+    @cached_property
+    def queue(self) -> "Queue":
+        from ledger.gate.queue import Queue
+
+        return Queue(self._gate)
 
     def guard(
         self,

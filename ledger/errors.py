@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 
 class LedgerError(Exception):
@@ -18,6 +19,13 @@ class Conflict(BadInput):
     def __init__(self, message: str, index: int = 0) -> None:
         super().__init__(message)
         self.index = index  # among the events that were given together
+
+
+class Refusal(NamedTuple):
+    """A rule's no, before it is recorded and raised."""
+
+    reason: str
+    message: str
 
 
 class Refused(LedgerError):

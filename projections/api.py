@@ -8,16 +8,17 @@ from dataclasses import replace
 from datetime import datetime
 from secrets import token_hex
 
+from ledger.admission.queue import QueueEntry
 from ledger.api import Ledger, Location, folder_of
 from ledger.errors import StoreDamaged, StoreUnavailable, VerificationFailed
 from ledger.governance.approvals import Approval
 from ledger.log.verification import Verification
 from ledger.progress import Progress, unwatched
 from ledger.times import as_utc
-from projections import tracked
+from projections import queue_state, tracked
 from projections.approval_state import APPROVALS, restore
 
-_TRACKED = (APPROVALS,)
+_TRACKED = (APPROVALS, queue_state.QUEUE)
 
 
 def approvals(ledger: Location = None, *, now: datetime | str | None = None) -> list[Approval]:
@@ -31,6 +32,27 @@ def approvals(ledger: Location = None, *, now: datetime | str | None = None) -> 
         return [restore(state).at(moment) for (state,) in rows]
     except (KeyError, TypeError, ValueError):
         raise StoreDamaged("the approvals in the cache are damaged; run `ledger rebuild`") from None
+
+
+def queue(
+    ledger: Location = None,
+    *,
+    agent_id: str | None = None,
+    finished: bool = False,
+    now: datetime | str | None = None,
+) -> list[QueueEntry]:
+    """Each agent's entries in the order of claiming, with leases judged at `now`."""
+    folder = folder_of(ledger)
+    with folder.open(read_only=True) as log:
+        which = "" if finished else "WHERE NOT finished"
+        query = f"SELECT agent_id, state FROM queue {which} ORDER BY agent_id, lane, seq"
+        rows = tracked.select(queue_state.QUEUE, log, folder.cache, query)
+        moment = log.now() if now is None else as_utc(now)
+    try:
+        states = (state for agent, state in rows if agent_id in (None, agent))
+        return [queue_state.restore(state).at(moment) for state in states]
+    except (KeyError, TypeError, ValueError):
+        raise StoreDamaged("the queue in the cache is damaged; run `ledger rebuild`") from None
 
 
 def rebuild(ledger: Location = None, *, progress: Progress = unwatched) -> int:

@@ -6,8 +6,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 VIEWS = (
-    *("events", "prompts", "tool_calls", "decisions", "approvals", "receipts", "refusals"),
+    *("events", "tool_calls", "decisions", "approvals", "receipts", "refusals"),
     *("reviews", "snapshots", "policies", "freezes", "capabilities", "authorizations"),
+    *("admissions", "queue", "call_causes", "transcript"),
     *("call_commits", "git_commits", "git_changes", "spans"),
 )
 

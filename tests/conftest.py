@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from ledger import Ledger
+from tests.desks import Desk
 
 # Seeded, so that a failure here is a failure everywhere.
 settings.register_profile(
@@ -32,6 +33,14 @@ def ledger(tmp_path):
     """A new ledger, where `cli` finds it by default."""
     with Ledger.init(tmp_path / ".ledger", origin="example.com/tests") as opened:
         yield opened
+
+
+@pytest.fixture
+def desk(ledger, tmp_path):
+    """That ledger under the usual policy, with a folder for an agent to work in."""
+    made = Desk(ledger, tmp_path / "work")
+    made.activate()
+    return made
 
 
 @dataclass

@@ -24,7 +24,14 @@ from ledger.events.controls import (
     PolicyActivated,
 )
 from ledger.events.lifecycle import LedgerCreated
-from ledger.events.messages import MessageAdmitted
+from ledger.events.messages import (
+    ForeignEvent,
+    MessageAdmitted,
+    MessageRefused,
+    QueueClaimed,
+    QueueInterrupted,
+    QueueSettled,
+)
 
 __all__ = [
     "EVENT_TYPES",
@@ -42,11 +49,16 @@ __all__ = [
     "CapabilityRevoked",
     "CommitCreated",
     "Event",
+    "ForeignEvent",
     "FreezeDeclared",
     "FreezeLifted",
     "LedgerCreated",
     "MessageAdmitted",
+    "MessageRefused",
     "PolicyActivated",
+    "QueueClaimed",
+    "QueueInterrupted",
+    "QueueSettled",
     "Record",
     "SnapshotRestored",
     "SnapshotTaken",
@@ -57,11 +69,11 @@ EVENT_TYPES: dict[str, type[Event]] = {
     kind.type: kind
     for kind in (
         LedgerCreated,
-        MessageAdmitted,
+        *(MessageAdmitted, MessageRefused, QueueClaimed, QueueInterrupted, QueueSettled),
         *(CallRequested, CallDecided, CallStarted, CallRefused, CallFinished, CallReviewed),
         *(ApprovalGranted, ApprovalRejected, ApprovalRevoked),
         *(CommitCreated, SnapshotTaken, SnapshotRestored),
         *(PolicyActivated, FreezeDeclared, FreezeLifted, CapabilityMinted, CapabilityRevoked),
-        AuthorizationDecided,
+        *(AuthorizationDecided, ForeignEvent),
     )
 }

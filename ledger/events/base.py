@@ -20,6 +20,10 @@ from ledger.events.fields import (
     TraceId,
 )
 
+# The list that a stream now waits in, and its rank there: None for this event's own seq.
+# Empty if it waits in none any more.
+Agenda = tuple[str, int | None] | tuple[()]
+
 
 class Event(BaseModel):
     """A fact as its producer gave it, before the log gives it a place.
@@ -79,6 +83,10 @@ class Event(BaseModel):
     def index_keys(self) -> tuple[str, ...]:
         """What the write side finds this event by, besides its stream."""
         return ()
+
+    def agenda(self) -> Agenda | None:
+        """None leaves the stream where it was."""
+        return None
 
     @property
     def stream(self) -> str:

@@ -5,7 +5,17 @@ from typing import Any, Literal
 from pydantic import StrictStr
 
 from ledger.events.base import Event
-from ledger.events.fields import Action, CommitHash, Content, Instant, Integer, Label, Outcome
+from ledger.events.fields import (
+    Action,
+    Authority,
+    CommitHash,
+    Content,
+    Instant,
+    Integer,
+    Label,
+    Outcome,
+    Visibility,
+)
 
 
 class CallEvent(Event):
@@ -48,6 +58,10 @@ class CallDecided(CallEvent):
     model: Label | None = None
     agent_digest: Label | None = None
     skill_versions: dict[Label, Label] | None = None
+    # The lowest authority behind the message that caused it.
+    cause_authority: Authority | None = None
+    # Each label that any of its resources has.
+    visibility: tuple[Visibility, ...] | None = None
     binding: Label | None = None
     quorum: Integer | None = None
     expires_at: Instant | None = None
@@ -61,6 +75,7 @@ class CallDecided(CallEvent):
     real_workdir: Content[StrictStr] = None
     resources: Content[tuple[StrictStr, ...]] = None
     protected_resources: Content[tuple[StrictStr, ...]] = None
+    resource_visibility: Content[dict[StrictStr, Visibility]] = None
     reason: Content[StrictStr] = None
     evidence_refs: Content[tuple[Any, ...]] = None
     binding_key: Content[StrictStr] = None

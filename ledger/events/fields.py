@@ -26,6 +26,10 @@ ActorKind = Literal["human", "agent", "service", "rule"]
 Assurance = Literal["claimed", "os_user", "authenticated"]
 Action = Literal["allow", "audit", "require_approval", "deny"]
 Outcome = Literal["ok", "error", "rejected", "denied", "interrupted", "unknown"]
+Authority = Literal[
+    "operator_instruction", "runtime_instruction", "integration_signal", "external_evidence"
+]
+Visibility = Literal["public", "private"]
 
 _LABEL = r"^[^\x00]*$"
 _COMMIT = r"^[0-9a-fA-F]{4,64}$"

@@ -6,11 +6,12 @@ from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 from ledger import values
+from ledger.events.fields import Authority
 from ledger.gate import capabilities
 from ledger.gate.core import Controls, Gate
 from ledger.governance.binding import Bound
 from ledger.governance.classification import classify
-from ledger.governance.decision import Classified, Verdict, decide
+from ledger.governance.decision import Classified, Verdict, among, decide
 from ledger.governance.policy import Policy
 
 _T = TypeVar("_T")
@@ -28,6 +29,7 @@ class Subject(NamedTuple):
     tokens: Sequence[str] = ()
     # The capability that it was decided under, for a start that brings none.
     capability_id: str | None = None
+    cause_authority: Authority | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,7 @@ def assess(gate: Gate, subject: Subject, controls: Controls) -> Assessment:
     context = bare = classify(tool, args, workdir, scope, disk)
     if context.protected_resources:
         bare = classify(tool, args, workdir, replace(scope, protected=(), ledger=None), disk)
-    classified = Classified(actor, tool, workdir, context, bare.risk_level)
+    classified = Classified(actor, tool, workdir, context, bare.risk_level, subject.cause_authority)
     bound = Bound(tool, args, actor, on_behalf_of, workdir, context.resources)
     return Assessment(subject, controls, classified, bound)
 
@@ -70,13 +72,8 @@ def judge(gate: Gate, found: Assessment, now: datetime) -> tuple[Verdict, str | 
     """The verdict, and the capability that covers the call if the policy asks for one."""
     policy, subject, call = found.controls.policy, found.subject, found.classified
     capability_id = fault = None
-    if isinstance(policy, Policy) and _asks_for_capability(policy, call):
+    if isinstance(policy, Policy) and among(call, policy.require_capability):
         held = capabilities.presented(gate, subject.tokens, subject.capability_id)
         size = len(values.encode(subject.args))
         capability_id, fault = capabilities.covering(held, call, subject.task_id, size, now)
     return decide(call, policy, found.controls.freezes.values(), fault), capability_id
-
-
-def _asks_for_capability(policy: Policy, call: Classified) -> bool:
-    asked = policy.require_capability
-    return call.context.effect in asked or (bool(asked) and call.context.effect == "unknown")

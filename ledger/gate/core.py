@@ -8,13 +8,13 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from ledger import values
-from ledger.errors import ApprovalRequired, BadInput, Refused
+from ledger.errors import ApprovalRequired, BadInput, Refusal, Refused
 from ledger.events import CallRefused, Event, FreezeDeclared, PolicyActivated
 from ledger.events.controls import CONTROLS_KEY
 from ledger.events.fields import validated
 from ledger.gate.machine import Machine
 from ledger.governance import calls, freezes
-from ledger.governance.calls import Call, Refusal
+from ledger.governance.calls import Call
 from ledger.governance.classification import Risk, Scope, canonical
 from ledger.governance.decision import NO_POLICY, UNREADABLE_POLICY, Verdict
 from ledger.governance.people import person
@@ -72,7 +72,7 @@ class Gate:
             return call
         raise BadInput(f"no call {call_id!r:.80} was proposed to this ledger")
 
-    def event(self, kind: type[_E], now: datetime, /, **fields: Any) -> _E:
+    def event(self, kind: type[_E], now: datetime | None, /, **fields: Any) -> _E:
         ours = {"capture": "enforced", "producer": NAME, "producer_version": VERSION}
         fields.setdefault("id", new_id("event"))
         return validated(kind, {"occurred_at": now, **ours, **fields})

@@ -12,8 +12,10 @@ from ledger.errors import Conflict
 from ledger.events import CallDecided
 from ledger.events.calls import asked_key
 from ledger.events.fields import Action, Capture, cited_commits
+from ledger.events.messages import admission_id
 from ledger.gate.assessing import Assessment, Subject, assess, judge
 from ledger.gate.core import Gate, new_id
+from ledger.gate.messages import known_message
 from ledger.gate.requests import CallRequest, StartRequest
 from ledger.governance.binding import approval_key
 from ledger.governance.calls import Call, meets
@@ -68,9 +70,11 @@ class Decision:
 def survey(gate: Gate, request: CallRequest) -> tuple[Assessment, dict[str, Any]]:
     """The slow part: the assessment, and the context that this try's events carry."""
     workdir = absolute_workdir(gate, request.workdir)
+    cause = known_message(gate, request.message_id) if request.message_id else None
     subject = Subject(
         *(request.tool, request.args, request.actor, request.on_behalf_of),
         *(workdir, request.task_id, request.capabilities),
+        cause_authority=cause.lowest_authority if cause else None,
     )
     return assess(gate, subject, gate.likely_controls()), context_of(gate, request, workdir)
 
@@ -132,7 +136,8 @@ def decision_event(
         capability_id=capability_id,
         agent_digest=request.digest_of_agent(),
         evidence_commits=cited_commits(request.evidence_refs),
-        **fields,
+        cause_authority=found.subject.cause_authority,
+        **_provenance(request) | fields,
     )
 
 
@@ -144,6 +149,7 @@ def first_try(gate: Gate, request: CallRequest, found: Assessment) -> Call | Non
     first = call.decided
     pairs = {name: (getattr(first, name), getattr(request, name)) for name in _AS_GIVEN}
     pairs["workdir"] = (first.workdir, found.subject.workdir)
+    pairs |= {name: (getattr(first, name), now) for name, now in _provenance(request).items()}
     pairs["agent_digest"] = (first.agent_digest, request.digest_of_agent())
     if differs := [name for name, pair in pairs.items() if not values.same(*pair)]:
         raise Conflict(
@@ -173,6 +179,16 @@ def waiting_twin(gate: Gate, found: Assessment, now: datetime) -> Call | None:
         for call in (call for call in reversed(twins) if call.status(now) == wanted):
             return call
     return next((call for call in twins if call.untold), None)
+
+
+def _provenance(request: CallRequest) -> dict[str, Any]:
+    given = request.visibility
+    labels = given.values() if isinstance(given, dict) else [given] if given else []
+    return {
+        "caused_by": (admission_id(request.message_id),) if request.message_id else None,
+        "visibility": tuple(sorted(set(labels))) or None,
+        "resource_visibility": given if isinstance(given, dict) else None,
+    }
 
 
 def _call_id(gate: Gate, request: CallRequest) -> str:

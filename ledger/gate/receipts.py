@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from ledger.errors import BadInput, Refused
+from ledger.errors import BadInput, Refusal, Refused
 from ledger.events import (
     CallFinished,
     CallReviewed,
@@ -14,7 +14,7 @@ from ledger.events.calls import CallEvent
 from ledger.gate.core import Gate, refused
 from ledger.gate.requests import Receipt
 from ledger.gate.starting import about_call, of_call
-from ledger.governance.calls import Refusal, is_agent
+from ledger.governance.calls import is_agent
 
 _NOT_STARTED = Refusal("not_started", "it has not started")
 _OWN_CALL = Refusal("own_call", "an agent cannot vouch for its own call")

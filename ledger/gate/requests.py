@@ -9,7 +9,16 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr
 
 from ledger import values
 from ledger.errors import BadInput
-from ledger.events.fields import CommitHash, Integer, Label, Outcome, SpanId, TraceId, validated
+from ledger.events.fields import (
+    CommitHash,
+    Integer,
+    Label,
+    Outcome,
+    SpanId,
+    TraceId,
+    Visibility,
+    validated,
+)
 
 Given = Mapping[str, Any] | None
 
@@ -49,6 +58,8 @@ class StartRequest(_Request):
     trace_id: TraceId | None = None
     span_id: SpanId | None = None
     task_id: Label | None = None
+    message_id: Label | None = None
+    visibility: Visibility | dict[StrictStr, Visibility] | None = None
     native_id: Label | None = None
     parent_call_id: Label | None = None
     idempotency_key: Label | None = None

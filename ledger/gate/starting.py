@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from ledger.errors import BadInput, Refused
+from ledger.errors import BadInput, Refusal, Refused
 from ledger.events import CallDecided, CallStarted, SnapshotTaken
 from ledger.events.calls import CallEvent
 from ledger.gate import proposing
@@ -12,7 +12,7 @@ from ledger.gate.assessing import Assessment, Subject, assess, judge, under_lock
 from ledger.gate.core import Gate, refused
 from ledger.gate.machine import Snapshot
 from ledger.gate.requests import CallRequest, StartRequest
-from ledger.governance.calls import Refusal, refuse_start
+from ledger.governance.calls import refuse_start
 from ledger.governance.names import inside
 
 
@@ -35,6 +35,7 @@ def start(gate: Gate, call_id: str, request: StartRequest) -> CallDecided:
         task_id=request.task_id or decided.task_id,
         tokens=request.capabilities,
         capability_id=decided.capability_id,
+        cause_authority=decided.cause_authority,
     )
     found = assess(gate, subject, gate.controls())
     return _start(gate, decided, found, proposing.context_of(gate, request, workdir))

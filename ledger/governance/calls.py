@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import NamedTuple
 
+from ledger.errors import Refusal
 from ledger.events import (
     ApprovalRejected,
     ApprovalRevoked,
@@ -23,11 +23,6 @@ from ledger.governance.decision import Verdict
 from ledger.governance.people import same_person
 from ledger.governance.policy import ApprovalTerms
 from ledger.times import format_time
-
-
-class Refusal(NamedTuple):
-    reason: str
-    message: str
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ledger.events import FreezeDeclared
-from ledger.events.fields import Action
+from ledger.events.fields import Action, Authority
 from ledger.governance import freezes
-from ledger.governance.classification import Risk, ToolContext
+from ledger.governance.classification import Effect, Risk, ToolContext
 from ledger.governance.names import named, named_tool
 from ledger.governance.policy import Autonomy, Policy
 
@@ -35,6 +35,8 @@ class Classified:
     context: ToolContext
     # Its risk had nothing been protected.
     bare_risk: Risk
+    # The lowest behind the message that it names; None if it names none.
+    cause_authority: Authority | None
 
 
 def decide(
@@ -57,11 +59,21 @@ def decide(
     if call.context.protected_resources:
         # Protection raises the risk, and the higher risk's row must not lower a deny.
         verdict = _strictest(_PROTECTED, verdict, _by_table(policy, call, call.bare_risk))
+    if call.cause_authority != "operator_instruction" and among(call, policy.require_operator):
+        cause = (
+            f"it comes of {call.cause_authority}" if call.cause_authority else "it names no message"
+        )
+        verdict = _strictest(verdict, Verdict("require_approval", "not-operator", cause))
     level = autonomy(policy, call.actor)
     if level == "supervised" or (level == "cautious" and call.context.risk_level != "low"):
         watched = Verdict("require_approval", f"autonomy-{level}", f"this agent is {level}")
         return _strictest(verdict, watched)
     return verdict
+
+
+def among(call: Classified, effects: tuple[Effect, ...]) -> bool:
+    """A tool of unknown effect may have any of them."""
+    return call.context.effect in effects or (bool(effects) and call.context.effect == "unknown")
 
 
 def autonomy(policy: Policy, actor: str) -> Autonomy:

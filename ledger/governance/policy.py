@@ -41,6 +41,7 @@ def _all_or_none(value: object) -> object:
 _T = TypeVar("_T")
 _AnyCase = Annotated[_T, BeforeValidator(_lower)]
 _Quorum = Annotated[int, Field(strict=True, ge=1, le=100)]
+_Effects = Annotated[tuple[_AnyCase[Effect], ...], BeforeValidator(_all_or_none)]
 _Flag = Annotated[bool, Field(strict=True)]
 
 
@@ -88,7 +89,8 @@ class Policy(_Section):
     approval: ApprovalTerms = Field(default_factory=ApprovalTerms)
     autonomy: AutonomyLevels = Field(default_factory=AutonomyLevels)
     review: Review = Field(default_factory=Review)
-    require_capability: Annotated[tuple[_AnyCase[Effect], ...], BeforeValidator(_all_or_none)] = ()
+    require_capability: _Effects = ()
+    require_operator: _Effects = ()
 
     def scope(self, root: str, ledger: str, disk: Disk) -> Scope:
         """What the classifier needs. `~` is the home where the agent runs."""

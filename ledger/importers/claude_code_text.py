@@ -31,7 +31,7 @@ _RUNTIME_OPENINGS = (
 _NOTIFICATION = re.compile(r"\s*<[\w-]+-notification>")
 _ORIGIN_KINDS: dict[str, Origin] = {
     "auto-continuation": "system",
-    "channel": "system",
+    "channel": "channel",
     "task-notification": "system",
     "coordinator": "task",
     "peer": "task",

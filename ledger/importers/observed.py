@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from ledger import events
 from ledger.errors import BadInput
 from ledger.events import Event
-from ledger.events.fields import ActorKind, describe, is_commit_hash
+from ledger.events.fields import ActorKind, cited_commits, describe
 from ledger.times import as_utc, format_time, parse_time
 
 _IDENTITY = ("type", "call_id", "occurred_at", "actor")
@@ -41,7 +41,7 @@ _FORMS = {
             events.CallDecided,
             "agent",
             "tool args action",
-            "native_id rule effect risk_level resources evidence_refs",
+            "native_id rule effect risk_level resources evidence_refs visibility",
         ),
         _form(events.ApprovalGranted, "human", "", "args expires_at reason"),
         _form(events.ApprovalRejected, "human", "", "reason"),
@@ -76,7 +76,9 @@ def observed_event(given: object) -> tuple[Event, bool]:
     assumed_utc = _read_times(fields)
     if "id" not in fields:
         fields["id"] = _derived_id(fields)
-    if commits := _cited_commits(fields.get("evidence_refs")):
+    if isinstance(fields.get("visibility"), str):
+        fields["visibility"] = [fields["visibility"]]
+    if commits := cited_commits(fields.get("evidence_refs")):
         fields["evidence_commits"] = commits
     del fields["type"]
     try:
@@ -124,10 +126,3 @@ def _derived_id(fields: dict[str, Any]) -> str:
     # for its own field's error.
     prefix = call_id[:64] if isinstance(call_id, str) and call_id.isprintable() else ""
     return f"{prefix}/{digest}"
-
-
-def _cited_commits(refs: object) -> list[str]:
-    if not isinstance(refs, list | tuple):
-        return []
-    cited = (ref.get("git_commit") for ref in refs if isinstance(ref, Mapping))
-    return sorted({str(commit).lower() for commit in cited if is_commit_hash(commit)})

@@ -10,12 +10,15 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
+from ledger.admission.vocabulary import DEFAULT_AUTHORITY
 from ledger.events import CallFinished, CallRequested, CommitCreated, MessageAdmitted
 from ledger.events.fields import ActorKind, Outcome
+from ledger.events.messages import admission_id
 from ledger.importers.base import label
 
-Origin = Literal["operator", "system", "task"]
+Origin = Literal["operator", "system", "task", "channel"]
 
+_KINDS = {"operator": "operator_prompt", "channel": "channel_event", "system": "internal_followup"}
 # `call_0`, `functions.Bash:0`: some providers count calls from zero in every session.
 _COUNTER = re.compile(r"(?!toolu_)(?:.{1,7}|(?:.*:|\D*[_.-])\d{1,6})")
 
@@ -66,12 +69,16 @@ class Sighting:
             "operator": ("unknown", "human"),
             "system": (self.producer, "service"),
             "task": (self.producer, "agent"),
+            "channel": ("channel", "service"),
         }
         return MessageAdmitted(
-            **self._envelope(f"{message_id}/admitted", *authors[origin]),
+            **self._envelope(admission_id(message_id), *authors[origin]),
             message_id=message_id,
             agent_id=self.agent,
             origin=origin,
+            # How it got in is not in the log, and is not invented.
+            kind=_KINDS.get(origin),
+            authority_class=DEFAULT_AUTHORITY[origin],
             replayed=self.replayed or None,
             text=text or None,
         )

@@ -46,13 +46,18 @@ class RecordMapper(Mapper[str]):
             fields["subject_digests"] = sorted(set(map(self.subject_digest, domain_event.subjects)))
         if index_keys := domain_event.index_keys():
             fields["index_keys"] = index_keys
+        # Hearsay waits nowhere, so none can be claimed.
+        agenda = domain_event.agenda() if given["capture"] == "enforced" else None
+        if agenda is not None:
+            fields["agenda"] = agenda
         # Last, so that a reader can cut it out as text.
         fields["data"] = _present(given, kind.data_fields)
         state = orjson.dumps(fields, option=orjson.OPT_UTC_Z)
         if len(state) > RECORD_BYTES_MAX:
             raise _too_large("the record", RECORD_BYTES_MAX)
         keys = rows.lookup_keys(fields)
-        return Entry(stream, kind.type, state, given["capture"], given["id"], salt, content, keys)
+        identity = (given["capture"], given["id"])
+        return Entry(stream, kind.type, state, *identity, salt, content, keys, agenda)
 
     def to_domain_event(self, stored_event: StoredEvent) -> Record:  # type: ignore[override]
         assert isinstance(stored_event, StoredRecord)

@@ -13,6 +13,7 @@ from ledger.errors import Conflict
 from ledger.log.merkle import Frontier
 from ledger.log.rows import (
     Entry,
+    Moves,
     Row,
     Tip,
     damaged,
@@ -22,6 +23,7 @@ from ledger.log.rows import (
     record_fields,
 )
 
+RANK_MAX = 2**63 - 1
 PAGE_ROWS_MAX = 4096
 PAGE_BYTES_MAX = 16 * 2**20
 
@@ -64,7 +66,9 @@ class LedgerRecorder(ApplicationRecorder):
     def stored_hashes(self, seq: int) -> bytes: ...
 
     @abstractmethod
-    def insert_rows(self, rows: Sequence[Row], lookups: Sequence[tuple[str, int]]) -> None:
+    def insert_rows(
+        self, rows: Sequence[Row], lookups: Sequence[tuple[str, int]], moves: Moves
+    ) -> None:
         """Called only inside `writing()`."""
 
     @abstractmethod
@@ -74,6 +78,14 @@ class LedgerRecorder(ApplicationRecorder):
     @abstractmethod
     def lookups(self, after: int, stop: int) -> set[tuple[str, int]]:
         """Every index entry of the events with after < seq <= stop."""
+
+    @abstractmethod
+    def agenda(self, name: str, limit: int, up_to_rank: int = RANK_MAX) -> list[str]:
+        """The streams that wait in a list, lowest rank first."""
+
+    @abstractmethod
+    def whole_agenda(self) -> tuple[int, Moves]:
+        """The log's size and every waiting stream, as they were at one moment."""
 
     @abstractmethod
     def checkpoints(self, limit: int | None = None) -> list[tuple[int, str]]:

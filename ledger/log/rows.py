@@ -10,9 +10,13 @@ from eventsourcing.persistence import Notification
 
 from ledger import values
 from ledger.errors import StoreDamaged
+from ledger.events.base import Agenda
 from ledger.log.merkle import Frontier
 
 SALT_BYTES = 16
+
+# For each stream, the list that it waits in and its rank; None where it has left.
+Moves = dict[str, tuple[str, int] | None]
 
 _POSITION = b'{"seq":%d,"stream_version":%d,"recorded_at":"%b",%b'
 
@@ -21,7 +25,7 @@ _NOT_AS_GIVEN = frozenset(
     {
         *("seq", "stream", "stream_version", "recorded_at", "version"),
         *("producer", "producer_version", "source_digest", "source_line"),
-        *("content_digest", "content_size", "index_keys"),
+        *("content_digest", "content_size", "index_keys", "agenda"),
     }
 )
 
@@ -40,6 +44,7 @@ class Entry(NamedTuple):
     salt: bytes | None
     content: bytes | None
     lookups: Sequence[str]
+    agenda: Agenda | None = None
 
 
 @dataclass(frozen=True)
@@ -80,12 +85,12 @@ class Tip:
 
 def place(
     entries: Iterable[tuple[int, Entry]], tip: Tip, versions: dict[str, int], now: str
-) -> tuple[list[Row], list[tuple[str, int]]]:
-    """The rows and index keys of numbered entries. It moves `tip` and the streams' `versions`."""
+) -> tuple[list[Row], list[tuple[str, int]], Moves]:
+    """The rows and indexes of numbered entries. It moves `tip` and the streams' `versions`."""
     if now > tip.recorded_at:
         tip.recorded_at = now
     recorded_at, add_leaf = tip.recorded_at.encode(), tip.frontier.add
-    rows, lookups = [], []
+    rows, lookups, moves = [], [], Moves()
     for seq, entry in entries:
         stream = entry.originator_id
         versions[stream] = version = versions[stream] + 1
@@ -95,7 +100,13 @@ def place(
         rows.append(Row._make((*columns, entry.salt, entry.content)))
         for key in entry.lookups:
             lookups.append((key, seq))
-    return rows, lookups
+        if entry.agenda is not None:
+            moves[stream] = listed(entry.agenda, seq)
+    return rows, lookups, moves
+
+
+def listed(agenda: Sequence[Any], seq: int) -> tuple[str, int] | None:
+    return (agenda[0], seq if agenda[1] is None else agenda[1]) if agenda else None
 
 
 def content_digest(salt: bytes, content: bytes) -> str:

@@ -9,8 +9,8 @@ from uuid import UUID
 from eventsourcing.sqlite import SQLiteApplicationRecorder
 
 from ledger.errors import StoreDamaged
-from ledger.log.recorder import PAGE_BYTES_MAX, PAGE_ROWS_MAX, LedgerRecorder
-from ledger.log.rows import Entry, Row, StoredRecord, damaged
+from ledger.log.recorder import PAGE_BYTES_MAX, PAGE_ROWS_MAX, RANK_MAX, LedgerRecorder
+from ledger.log.rows import Entry, Moves, Row, StoredRecord, damaged
 from ledger.log.sqlite_datastore import LedgerDatastore
 from ledger.log.sqlite_schema import APPLICATION_ID, TABLES, TRIGGERS
 
@@ -63,7 +63,9 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
             return bytes(hashes)
         raise damaged(seq)
 
-    def insert_rows(self, rows: Sequence[Row], lookups: Sequence[tuple[str, int]]) -> None:
+    def insert_rows(
+        self, rows: Sequence[Row], lookups: Sequence[tuple[str, int]], moves: Moves
+    ) -> None:
         execute = self.datastore.writer.db.execute
         for row in rows:
             execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row[:8])
@@ -71,6 +73,22 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
                 execute("INSERT INTO content VALUES (?, ?, ?)", (row.seq, row.salt, row.content))
         for lookup in lookups:
             execute("INSERT INTO lookups (key, seq) VALUES (?, ?)", lookup)
+        for stream, place in moves.items():
+            if place is None:
+                execute("DELETE FROM agenda WHERE stream = ?", (stream,))
+            else:
+                execute("REPLACE INTO agenda VALUES (?, ?, ?)", (stream, *place))
+
+    def agenda(self, name: str, limit: int, up_to_rank: int = RANK_MAX) -> list[str]:
+        query = "SELECT stream FROM agenda WHERE list = ? AND rank <= ? ORDER BY rank LIMIT ?"
+        return [stream for (stream,) in self._all(query, name, up_to_rank, limit)]
+
+    def whole_agenda(self) -> tuple[int, Moves]:
+        found = self._all(
+            "SELECT size, stream, list, rank"
+            " FROM (SELECT coalesce(max(seq), 0) AS size FROM events) LEFT JOIN agenda"
+        )
+        return found[0][0], {row[1]: row[2:] for row in found if row[1] is not None}
 
     def lookup(self, key: str, limit: int | None = None) -> list[int]:
         query = "SELECT seq FROM lookups WHERE key = ? ORDER BY seq DESC LIMIT ?"

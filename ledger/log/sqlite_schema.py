@@ -27,6 +27,13 @@ TABLES = {
     PRIMARY KEY (seq, key),
     UNIQUE (key, seq)
 ) WITHOUT ROWID""",
+    # The one table that changes: it holds only what waits now, so a queue's head is one seek.
+    "agenda": """CREATE TABLE agenda (
+    stream TEXT PRIMARY KEY,
+    list TEXT NOT NULL,
+    rank INTEGER NOT NULL,
+    UNIQUE (list, rank, stream)
+) WITHOUT ROWID""",
     "checkpoints": """CREATE TABLE checkpoints (
     size INTEGER PRIMARY KEY,
     note TEXT NOT NULL
@@ -36,6 +43,7 @@ TABLES = {
     value BLOB NOT NULL
 ) WITHOUT ROWID""",
 }
+_APPEND_ONLY = [table for table in TABLES if table != "agenda"]
 
 # INSERT OR REPLACE deletes a row without firing a DELETE trigger, so inserts are guarded too.
 _REPLACES = {
@@ -56,6 +64,6 @@ def _refuse(table: str, change: str, when: str = "") -> tuple[str, str]:
 
 
 TRIGGERS = dict(
-    [_refuse(table, change) for table in TABLES for change in ("UPDATE", "DELETE")]
+    [_refuse(table, change) for table in _APPEND_ONLY for change in ("UPDATE", "DELETE")]
     + [_refuse(table, "INSERT", when) for table, when in _REPLACES.items()]
 )

@@ -14,7 +14,7 @@ from ledger.log.application import SUBJECT_KEY, Log
 from ledger.log.merkle import HASH_BYTES, Frontier
 from ledger.log.notes import VerifierKey, to_base64
 from ledger.log.proofs import Checkpoint
-from ledger.log.rows import Row
+from ledger.log.rows import Moves, Row
 from ledger.log.signer import verifier_key
 from ledger.progress import Progress, unwatched
 
@@ -63,7 +63,7 @@ def _verify(
 ) -> Verification:
     # Checkpoints first: one signed while we read must not seem to lie beyond the end.
     stored = log.recorder.checkpoints()
-    size = log.size()
+    size, agenda = log.recorder.whole_agenda()
     _Walk(log, []).through(1)
     key = verifier_key(log)
     if given_key is not None and given_key != key:
@@ -77,7 +77,7 @@ def _verify(
         audit = beside.submit(log.recorder.audit)
         walk = _Walk(log, claims)
         walk.through(size, progress)
-        walk.finish()
+        walk.finish(agenda)
         warnings = audit.result()
     secrets = {name: sha256(value).hexdigest() for name, value in log.recorder.secrets().items()}
     if secrets != {SUBJECT_KEY: log.creation.get("subject_key_digest")}:
@@ -97,6 +97,7 @@ class _Walk:
         self.signed = 0
         self._recorder = log.recorder
         self._recorded_at = ""
+        self._agenda = Moves()
         self._ahead = sorted(claims, key=lambda claim: claim.checkpoint.size, reverse=True)
 
     def through(self, size: int, progress: Progress = unwatched) -> None:
@@ -114,13 +115,17 @@ class _Walk:
         if self.tree.size < max(size, 1):
             raise _bad(self.tree.size + 1, "is missing")
 
-    def finish(self) -> None:
+    def finish(self, agenda: Moves) -> None:
         if self._ahead:
             name, checkpoint = self._ahead[0]
             raise _bad(
                 self.tree.size + 1,
                 f"is missing: {name} has {checkpoint.size} events, the log {self.tree.size}",
             )
+        for stream, _ in agenda.items() ^ self._agenda.items():
+            first = self._recorder.select_events(stream, limit=1)
+            fault = f"the agenda does not list {stream!r:.200} where the records put it"
+            raise VerificationFailed(fault, first[0].id if first else None)  # type: ignore[attr-defined]
 
     def _check(self, row: Row) -> dict[str, Any]:
         seq = self.tree.size + 1
@@ -136,7 +141,11 @@ class _Walk:
             copied = tuple(fields[name] for name in _COPIED_COLUMNS)
             went_back = fields["recorded_at"] < self._recorded_at
             rows.lookup_keys(fields)
-        except (ValueError, KeyError, TypeError):
+            if "agenda" in fields:
+                self._agenda.pop(fields["stream"], None)
+                if place := rows.listed(fields["agenda"], seq):
+                    self._agenda[fields["stream"]] = place
+        except (ValueError, LookupError, TypeError):
             raise _bad(seq, "is not a record of format 1") from None
         if copied != row[:6]:
             name = next(name for name in _COPIED_COLUMNS if fields[name] != getattr(row, name))

@@ -9,7 +9,17 @@ import typer
 
 from ledger.errors import BadInput, LedgerError, Refused, VerificationFailed
 from ledger.release import VERSION
-from ledger_app.cli import approvals, authority, call, controls, hook, prove, query, record
+from ledger_app.cli import (
+    approvals,
+    authority,
+    call,
+    controls,
+    hook,
+    messages,
+    prove,
+    query,
+    record,
+)
 from ledger_app.cli.options import LedgerOption
 from ledger_app.cli.output import say
 
@@ -20,12 +30,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (record, prove, query):
+for group in (record, prove, query, messages):
     app.add_typer(group.commands)
 for name, commands in {
     "policy": controls.policy,
     "call": call.commands,
     "approvals": approvals.commands,
+    "messages": messages.messages,
+    "queue": messages.queue,
     "freeze": controls.freeze,
     "capability": authority.capability,
     "authorization": authority.authorization,

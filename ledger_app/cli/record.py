@@ -42,7 +42,7 @@ def init(
 @commands.command()
 def demo(
     events: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many events; 63 at least, for its story.")
+        int, typer.Option(min=1, metavar="N", help="How many events; 69 at least, for its story.")
     ] = 1000,
     ledger: LedgerOption = None,
     form: FormatOption = Format.TABLE,

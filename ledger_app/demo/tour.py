@@ -21,7 +21,7 @@ QUESTIONS = {
     "Which prompt led to which commit?": """
         SELECT p.text AS prompt, left(g.git_commit, 10) AS commit, g.path
         FROM call_commits JOIN git_changes g USING (git_commit)
-        JOIN tool_calls USING (call_id, capture) JOIN prompts p USING (prompt_id)
+        JOIN tool_calls USING (call_id, capture) JOIN admissions p USING (message_id, capture)
         WHERE relation = 'created' ORDER BY p.seq""",
     "Which calls failed, at which commit and in which trace?": """
         SELECT tool, left(git_commit, 10) AS commit, trace_id, status_message
@@ -30,6 +30,10 @@ QUESTIONS = {
     "What did the gate stop?": """
         SELECT r.actor, step, reason, tool, attempted -> 'args' AS instead_of_approved
         FROM refusals r JOIN tool_calls USING (call_id, capture) ORDER BY r.seq""",
+    "Who asked for each governed call?": """
+        SELECT tool, action, origin, authority_class, text
+        FROM tool_calls c JOIN admissions USING (message_id, capture)
+        WHERE capture = 'enforced' ORDER BY c.seq""",
     "Where do approvals stand?": """
         SELECT status, count(*) AS approvals FROM approvals GROUP BY status ORDER BY status""",
 }

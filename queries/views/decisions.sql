@@ -18,6 +18,9 @@ SELECT
     data ->> 'policy_digest' AS policy_digest,      -- The policy in force; joins to `policies`
     git_dirty,                                      -- Whether the work tree differed from the commit
     on_behalf_of,                                   -- Whom the agent acted for
+    data ->> 'cause_authority' AS cause_authority,  -- The lowest behind the message that caused it
+    (data -> 'visibility')::VARCHAR[] AS visibility,  -- public, private or both, if the host said
+    content -> 'resource_visibility' AS resource_visibility,  -- The same by resource, as JSON
     data ->> 'task_id' AS task_id,                  -- The host's task
     data ->> 'capability_id' AS capability_id,      -- The capability that covered it
     data ->> 'model' AS model,                      -- The agent's model

@@ -23,7 +23,7 @@ calls AS (
         arg_min(span_id, turn) AS span_id,
         arg_min(git_commit, turn) AS git_commit,
         arg_min(producer, turn) AS producer,
-        arg_min(caused_by[1], turn) FILTER (asks) AS prompt_id,
+        arg_min(caused_by[1], turn) FILTER (asks) AS cause,
         arg_max(action, turn) AS action,
         arg_max_null(rule, turn) FILTER (type = 'call.decided') AS rule,
         arg_max(type, turn) FILTER (type LIKE 'approval.%') AS verdict,
@@ -66,7 +66,7 @@ SELECT
     returned -> 'result' AS result,                 -- From the latest receipt, as JSON
     started_at,                                     -- When it started, if a start is recorded
     finished_at,                                    -- The time of the latest receipt
-    prompt_id,                                      -- The prompt that it answers; joins to `prompts`
+    regexp_replace(cause, '/admitted$', '') AS message_id,  -- What caused it; joins to `admissions`
     request ->> 'parent_call_id' AS parent_call_id,  -- The call that started its sub-agent
     producer                                        -- The program or format that it came from
 FROM calls;

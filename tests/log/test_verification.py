@@ -54,7 +54,7 @@ def test_the_cases_here_cover_every_stored_column(signed):
     with database(signed) as db:
         columns = db.execute(
             "SELECT m.name, c.name FROM sqlite_master m, pragma_table_info(m.name) c"
-            " WHERE m.type = 'table'"
+            " WHERE m.type = 'table' AND m.name != 'agenda'"  # The queue's tests change that one.
         )
         assert set(columns) == {*CHANGES, *OTHER_CHANGES}
 

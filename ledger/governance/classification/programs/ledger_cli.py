@@ -9,7 +9,13 @@ from ledger.governance.classification.findings import Findings
 from ledger.governance.classification.invocation import Arg, Invocation, Program
 
 _READS = ("log", "key", "verify", "schema", "check", "explain", "timeline", "blame", "what-if")
-_READING_ACTIONS = {"approvals": ("list", "show"), "policy": ("show", "check"), "queue": ("list",)}
+_READING_ACTIONS = {
+    "approvals": ("list", "show"),
+    "policy": ("show", "check"),
+    "queue": ("list",),
+    "freeze": ("list",),
+    "messages": ("show",),
+}
 _NAMES = re.compile(r"ledger|ledger_app(\.\w+)*")
 _IN_TEXT = re.compile(r"(?<![\w.-])ledger(?:_app[\w.]{0,40})?['\"]?[ \t]+[\w$'\"-]")
 _OUTPUTS = ("-o", "--out", "--output")
