@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 
 from ledger.errors import BadInput
-from ledger.events import CallDecided, CallRequested
+from ledger.events import CallDecided, CallRequested, Event, ForeignEvent
 from ledger.files import (
     Document,
     InputFile,
@@ -18,19 +20,24 @@ from ledger.files import (
     require_present,
     walk,
 )
-from ledger.importers import claude_code, codex, governance, otlp
+from ledger.importers import claude_code, codex, governance, holon, holon_overlap, otlp
 from ledger.importers.base import Ignored, Importer
+from ledger.importers.holon_index import Index
+from ledger.importers.holon_records import event_stream, is_event_stream
 from ledger.importers.observed import is_observed
 from ledger.log.application import Log, batches
-from ledger.log.rows import Entry
+from ledger.log.recorder import Appended
+from ledger.log.rows import Entry, content_fields, record_fields
 from ledger.progress import Progress, unwatched
 
-IMPORTERS = {
-    one.name: one
-    for one in (claude_code.IMPORTER, codex.IMPORTER, otlp.IMPORTER, governance.IMPORTER)
+IMPORTERS: dict[str, Importer] = {
+    module.IMPORTER.name: module.IMPORTER
+    for module in (claude_code, codex, otlp, governance, holon)
 }
 PROBLEMS_LISTED_MAX = 100
 _LINES_TO_RECOGNISE = 200
+# How far back the start of a Holon turn is sought, if no file of this import holds it.
+_RECENT_EVENTS = 20_000
 
 # A fork or a resumed session repeats history under its own time and session. Only these fields
 # say what happened, so only they can be in conflict.
@@ -74,37 +81,93 @@ def import_files(
     reports = []
     sizes = list(map(regular_size, files))
     done, total = 0, sum(sizes)
-    for path, size in zip(files, sizes, strict=True):
-        report = FileReport(str(path))
-        try:
-            with open_input(path) as file:
-                importer = IMPORTERS[source] if source else _recognise(file)
-                for _ in _import(log, file, importer, report):
-                    progress("Importing", done + min(size, file.position()), total)
-        except BadInput as error:
-            report = FileReport(str(path), problems=[f"skipped {error}"])
-        reports.append(report)
-        done += size
+    index = None
+    with ExitStack() as stack:
+        for n, (path, size) in enumerate(zip(files, sizes, strict=True)):
+            report = FileReport(str(path))
+            try:
+                with open_input(path) as file:
+                    importer = IMPORTERS[source] if source else _recognise(file)
+                    if importer is holon.IMPORTER:
+                        if index is None:
+                            index = stack.enter_context(closing(_holon_index(log)))
+                            _survey(files[n:], source, index)
+                        if not size:
+                            _note(file, index)
+                        importer = replace(importer, read=partial(holon.read, index=index))
+                    for _ in _import(log, file, importer, report):
+                        progress("Importing", done + min(size, file.position()), total)
+            except BadInput as error:
+                report = FileReport(str(path), problems=[f"skipped {error}"])
+            reports.append(report)
+            done += size
     return reports
+
+
+def _holon_index(log: Log) -> Index:
+    size = log.size()
+
+    def recent() -> Iterator[Event]:
+        for record in log.records(max(0, size - _RECENT_EVENTS), size, [ForeignEvent.type]):
+            if (record.event.capture, record.event.producer) == ("imported", holon.NAME):
+                yield record.event
+
+    return Index(partial(log.find, "imported"), recent)
+
+
+def _survey(files: Sequence[StrPath], source: str | None, index: Index) -> None:
+    """A pipe can be opened only once, so it is noted in its turn."""
+    for path in filter(regular_size, files):
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(open_input(path))
+                if not source and _recognise(file) is not holon.IMPORTER:
+                    continue
+            except BadInput:
+                continue  # It is reported when its turn comes.
+            _note(file, index)
+
+
+def _note(file: InputFile, index: Index) -> None:
+    for read in _records(file):
+        if isinstance(read, Document):
+            index.note(read.value)
 
 
 def _import(log: Log, file: InputFile, importer: Importer, report: FileReport) -> Iterator[None]:
     for lines, entries in batches(_entries(log, file, importer, report)):
         results = log.recorder.append(entries, keep_first=True)
+        late: list[Entry] = []
         for line, entry, result in zip(lines, entries, results, strict=True):
+            differs = [name for name in result.differs if name in _SUBSTANCE]
+            if result.differs and importer.name == holon.NAME:
+                differs = _reconcile(log, entry, result, late)
             if result.new:
                 report.new_events += 1
                 report.new_calls += entry.topic in (CallRequested.type, CallDecided.type)
-            elif differs := [name for name in result.differs if name in _SUBSTANCE]:
+            elif differs:
                 report.conflicts += 1
                 cause = f"{entry.id} differs in {', '.join(differs)} from event {result.seq}"
                 _list_problem(report, line, f"{cause}, which is kept")
             else:
                 report.already_recorded += 1
+        if late:
+            report.new_events += sum(one.new for one in log.recorder.append(late, keep_first=True))
         yield
     if report.source is None:
         first = "".join(f" ({one.removeprefix(f'{report.path}, ')})" for one in report.problems[:1])
         raise BadInput(f"{file.name}: it holds no {importer.name} record{first}")
+
+
+def _reconcile(log: Log, entry: Entry, result: Appended, late: list[Entry]) -> list[str]:
+    """The fields in conflict. What only this entry has is added to `late`."""
+    again = record_fields(0, entry.state)
+    again |= again["data"] | content_fields(0, entry.content)
+    conflicts, events = holon_overlap.reconcile(log.record(result.seq).event, again, result.differs)
+    for event in events:
+        with suppress(BadInput):  # One level deeper than in its own event may be too deep.
+            late.append(log.mapper.to_stored_event(event))
+    return conflicts
 
 
 def _entries(
@@ -139,7 +202,7 @@ def _entries(
 
 def _records(file: InputFile) -> Iterator[Document | Unreadable]:
     """A list, as exports and `jq -s` write, stands for its members."""
-    for read in file.documents():
+    for read in event_stream(file) if is_event_stream(file) else file.documents():
         if isinstance(read, Document) and isinstance(read.value, list) and read.value:
             yield from (Document(read.line, member) for member in read.value)
         else:

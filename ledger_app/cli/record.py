@@ -100,7 +100,8 @@ def import_(
     source: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="claude-code, codex, otlp or governance. Default: recognise each"
+            metavar="NAME",
+            help="claude-code, codex, otlp, governance or holon. Default: recognise each",
         ),
     ] = None,
     ledger: LedgerOption = None,
@@ -108,9 +109,9 @@ def import_(
 ) -> None:
     """Record the logs that your agents already wrote.
 
-    Reads Claude Code transcripts, Codex rollouts, OTLP/JSON traces and governance.end lines. Run
-    it as often as you like: only what is new is added. What cannot be read is reported, and the
-    rest is kept.
+    Reads Claude Code transcripts, Codex rollouts, OTLP/JSON traces, governance.end lines, and
+    Holon's events and exports. Run it as often as you like: only what is new is added. What cannot
+    be read is reported, and the rest is kept.
 
     \b
     Examples:

@@ -222,7 +222,10 @@ def test_every_unreadable_line_is_counted_though_not_all_are_listed(ledger, save
 UNKNOWN = {
     "empty.jsonl": (b"", "it is empty"),
     "notes.md": (b"# Notes\n", "no known kind of log; line 1: not valid JSON"),
-    "other.json": (b'{"type": "invoice"}', "no known kind of log (claude-code, codex, otlp)"),
+    "other.json": (
+        b'{"type": "invoice"}',
+        "no known kind of log (claude-code, codex, otlp, governance, holon)",
+    ),
     "observed.jsonl": (jsonl([observed()]), "use `ledger append`"),
     "wide.jsonl": (jsonl(codex("ls", "a")).decode().encode("utf-16"), "save it as UTF-8"),
     "plain.gz": (jsonl(codex("ls", "a")), "Not a gzipped file"),
