@@ -177,7 +177,7 @@ def _execution(key: str, parts: Parts, index: Index, place: dict[str, Any]) -> I
     yield CallRequested(
         **place,
         id=f"{call_id}/requested",
-        occurred_at=_time(parts, ["tool"]) or _start(ended, given.get("duration_ms")),
+        occurred_at=_time(parts, ["tool"]) or _start(ended, _integer(given.get("duration_ms"))),
         caused_by=(admission_id(_message_id(message)),) if message else None,
         tool=label(given.get("tool_name")) or "unknown",
         native_id=label(given.get("tool_call_id")) or key,
@@ -189,14 +189,19 @@ def _execution(key: str, parts: Parts, index: Index, place: dict[str, Any]) -> I
         id=f"{call_id}/finished",
         occurred_at=ended,
         outcome=_OUTCOMES.get(string(given.get("status")), otherwise),
-        exit_code=exit_code(given.get("exit_status")),
+        exit_code=_integer(given.get("exit_status")),
         result=given.pop("output", None),
         details=given or None,
     )
 
 
-def _start(end: datetime | None, milliseconds: object) -> datetime | None:
-    if end and type(milliseconds) is int and milliseconds > 0:
+def _integer(value: object) -> int | None:
+    """A table that an export went through may have made it text, or given it a point."""
+    return exit_code(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _start(end: datetime | None, milliseconds: int | None) -> datetime | None:
+    if end and milliseconds and milliseconds > 0:
         with suppress(OverflowError):
             return end - timedelta(milliseconds=milliseconds)
     return end

@@ -85,6 +85,7 @@ def item(value: Any) -> Item | None:
     if shape is None:
         return None
     kind: object
+    data: object
     kind, time, data = shape, record.get("created_at"), record
     if shape in _EVENT_KEYS:
         kind, time, data = map(record.get, _EVENT_KEYS[shape])

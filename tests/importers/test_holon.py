@@ -285,6 +285,13 @@ def test_outcomes(load, ledger, kind, status, outcome):
     assert ask(ledger, "SELECT outcome FROM tool_calls") == [(outcome,)] * 2
 
 
+@pytest.mark.parametrize("spell", [str, float])
+def test_numbers_in_another_spelling(load, ledger, spell):
+    load([event(6, "tool_executed", RAN | {"duration_ms": spell(2000), "exit_status": spell(3)})])
+    request, receipt = events(ledger)
+    assert (request.occurred_at.second, receipt.exit_code) == (4, 3)
+
+
 def test_other_records_are_kept_whole(load, ledger):
     retained = REJECTED | {"payload": REJECTION | {"queue_disposition": "retained_queued"}}
     records = [NOVEL, retained, QUEUE_ROW, ADMITTED | {"payload": "torn"}]
