@@ -21,6 +21,9 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.record
+	$(BIN)/python -m benchmarks.gate
+	$(BIN)/python -m benchmarks.claims
+	$(BIN)/python -m benchmarks.proxy
 
 docs: setup
 	$(BIN)/python -c 'from queries.dictionary import as_markdown; print(as_markdown())' > docs/views.md

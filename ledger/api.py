@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ledger.gate.guard import Context, Guard
     from ledger.gate.messages import Messages
     from ledger.gate.queue import Queue
+    from ledger.gate.trust import Trust
     from ledger.importers.importing import FileReport
 
 
@@ -133,6 +134,12 @@ class Ledger:
         from ledger.gate.queue import Queue
 
         return Queue(self._gate)
+
+    @cached_property
+    def trust(self) -> "Trust":
+        from ledger.gate.trust import Trust
+
+        return Trust(self._gate)
 
     def guard(
         self,

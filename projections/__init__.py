@@ -2,6 +2,16 @@
 
 from ledger.admission.queue import QueueEntry
 from ledger.governance.approvals import Approval
-from projections.api import approvals, queue, rebuild, verify
+from projections.api import approvals, presentation, queue, rebuild, verify
+from projections.presentation_state import Fact
 
-__all__ = ["Approval", "QueueEntry", "approvals", "queue", "rebuild", "verify"]
+__all__ = [
+    "Approval",
+    "Fact",
+    "QueueEntry",
+    "approvals",
+    "presentation",
+    "queue",
+    "rebuild",
+    "verify",
+]

@@ -15,10 +15,10 @@ from ledger.governance.approvals import Approval
 from ledger.log.verification import Verification
 from ledger.progress import Progress, unwatched
 from ledger.times import as_utc
-from projections import queue_state, tracked
+from projections import presentation_state, queue_state, tracked
 from projections.approval_state import APPROVALS, restore
 
-_TRACKED = (APPROVALS, queue_state.QUEUE)
+_TRACKED = (APPROVALS, queue_state.QUEUE, presentation_state.PRESENTATION)
 
 
 def approvals(ledger: Location = None, *, now: datetime | str | None = None) -> list[Approval]:
@@ -53,6 +53,18 @@ def queue(
         return [queue_state.restore(state).at(moment) for state in states]
     except (KeyError, TypeError, ValueError):
         raise StoreDamaged("the queue in the cache is damaged; run `ledger rebuild`") from None
+
+
+def presentation(ledger: Location = None) -> list[presentation_state.Fact]:
+    """The latest facts of every view, approved or not."""
+    folder = folder_of(ledger)
+    with folder.open(read_only=True) as log:
+        query = "SELECT record FROM presentation ORDER BY key"
+        rows = tracked.select(presentation_state.PRESENTATION, log, folder.cache, query)
+    try:
+        return [fact for (record,) in rows for fact in presentation_state.facts_in(record)]
+    except (KeyError, TypeError, ValueError):
+        raise StoreDamaged("the facts in the cache are damaged; run `ledger rebuild`") from None
 
 
 def rebuild(ledger: Location = None, *, progress: Progress = unwatched) -> int:

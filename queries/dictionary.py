@@ -9,6 +9,8 @@ VIEWS = (
     *("events", "tool_calls", "decisions", "approvals", "receipts", "refusals"),
     *("reviews", "snapshots", "policies", "freezes", "capabilities", "authorizations"),
     *("admissions", "queue", "call_causes", "transcript"),
+    *("assignments", "presentation_facts", "statement_approvals", "statements", "revocations"),
+    *("units", "broker_requests"),
     *("call_commits", "git_commits", "git_changes", "spans"),
 )
 

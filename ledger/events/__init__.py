@@ -32,13 +32,33 @@ from ledger.events.messages import (
     QueueInterrupted,
     QueueSettled,
 )
+from ledger.events.trust import (
+    ArtifactBound,
+    ArtifactCaptured,
+    BrokerRefused,
+    BrokerRequested,
+    FactsPublished,
+    StatementApproved,
+    TrustClosed,
+    TrustInstalled,
+    TrustRefused,
+    TrustRevoked,
+    UnitExited,
+    UnitLaunched,
+    UnitRegistered,
+    UnitStopped,
+)
 
 __all__ = [
     "EVENT_TYPES",
     "ApprovalGranted",
     "ApprovalRejected",
     "ApprovalRevoked",
+    "ArtifactBound",
+    "ArtifactCaptured",
     "AuthorizationDecided",
+    "BrokerRefused",
+    "BrokerRequested",
     "CallDecided",
     "CallFinished",
     "CallRefused",
@@ -49,6 +69,7 @@ __all__ = [
     "CapabilityRevoked",
     "CommitCreated",
     "Event",
+    "FactsPublished",
     "ForeignEvent",
     "FreezeDeclared",
     "FreezeLifted",
@@ -62,6 +83,15 @@ __all__ = [
     "Record",
     "SnapshotRestored",
     "SnapshotTaken",
+    "StatementApproved",
+    "TrustClosed",
+    "TrustInstalled",
+    "TrustRefused",
+    "TrustRevoked",
+    "UnitExited",
+    "UnitLaunched",
+    "UnitRegistered",
+    "UnitStopped",
 ]
 
 # Closed on purpose: a stored name never causes an import.
@@ -74,6 +104,9 @@ EVENT_TYPES: dict[str, type[Event]] = {
         *(ApprovalGranted, ApprovalRejected, ApprovalRevoked),
         *(CommitCreated, SnapshotTaken, SnapshotRestored),
         *(PolicyActivated, FreezeDeclared, FreezeLifted, CapabilityMinted, CapabilityRevoked),
+        *(TrustInstalled, TrustClosed, ArtifactCaptured, ArtifactBound, FactsPublished),
+        *(StatementApproved, TrustRevoked, TrustRefused),
+        *(UnitLaunched, UnitRegistered, UnitStopped, UnitExited, BrokerRequested, BrokerRefused),
         *(AuthorizationDecided, ForeignEvent),
     )
 }

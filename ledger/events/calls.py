@@ -25,7 +25,17 @@ class CallEvent(Event):
         return f"call/{self.call_id}"
 
 
-class CallRequested(CallEvent):
+class CallAsked(CallEvent):
+    """Where a trusted entry serves the tool: which, and what it was when it was called."""
+
+    entry: Label | None = None
+    unit_id: Label | None = None
+    artifact_digest: Label | None = None
+    statement_digest: Label | None = None
+    references: tuple[Label, ...] | None = None
+
+
+class CallRequested(CallAsked):
     """An agent asked for a tool, and its log does not say what was decided."""
 
     type = "call.requested"
@@ -40,7 +50,7 @@ class CallRequested(CallEvent):
     workdir: Content[StrictStr] = None
 
 
-class CallDecided(CallEvent):
+class CallDecided(CallAsked):
     """With `require_approval` it is also the request for approval, and holds the proposal."""
 
     type = "call.decided"

@@ -26,6 +26,7 @@ class Proposal:
     status: Status
     key: str
     tool: str
+    entry: str | None
     args: Any
     workdir: str
     targets: tuple[str, ...]

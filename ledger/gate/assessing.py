@@ -9,10 +9,11 @@ from ledger import values
 from ledger.events.fields import Authority
 from ledger.gate import capabilities
 from ledger.gate.core import Controls, Gate
-from ledger.governance.binding import Bound
+from ledger.governance.binding import Bound, qualified
 from ledger.governance.classification import classify
 from ledger.governance.decision import Classified, Verdict, among, decide
 from ledger.governance.policy import Policy
+from ledger.trust.admitting import refuse_call
 
 _T = TypeVar("_T")
 
@@ -30,6 +31,9 @@ class Subject(NamedTuple):
     # The capability that it was decided under, for a start that brings none.
     capability_id: str | None = None
     cause_authority: Authority | None = None
+    # The entry that serves the tool, and the statement that the caller's unit stands on.
+    entry: str | None = None
+    statement_digest: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,7 @@ class Assessment:
 
 def assess(gate: Gate, subject: Subject, controls: Controls) -> Assessment:
     tool, args, actor, on_behalf_of = subject[:4]
+    tool = qualified(tool, subject.entry)
     disk, scope = gate.machine.disk, controls.scope
     workdir = disk.resolve(subject.workdir)
     context = bare = classify(tool, args, workdir, scope, disk)
@@ -68,10 +73,20 @@ def under_lock(gate: Gate, found: Assessment, act: Callable[[Assessment, datetim
         found = assess(gate, found.subject, controls)
 
 
-def judge(gate: Gate, found: Assessment, now: datetime) -> tuple[Verdict, str | None]:
+def judge(
+    gate: Gate, found: Assessment, now: datetime, observing: bool = False
+) -> tuple[Verdict, str | None]:
     """The verdict, and the capability that covers the call if the policy asks for one."""
     policy, subject, call = found.controls.policy, found.subject, found.classified
     capability_id = fault = None
+    if subject.entry:
+        state = gate.trust.state()
+        # An observer's unit never becomes the entry's current statement.
+        approved = observing and subject.statement_digest in state.approvals and not state.closed
+        if not approved and (
+            refusal := refuse_call(state, subject.entry, subject.statement_digest)
+        ):
+            return Verdict("deny", f"trust-{refusal.reason}", refusal.message), None
     if isinstance(policy, Policy) and among(call, policy.require_capability):
         held = capabilities.presented(gate, subject.tokens, subject.capability_id)
         size = len(values.encode(subject.args))

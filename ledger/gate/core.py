@@ -13,6 +13,7 @@ from ledger.events import CallRefused, Event, FreezeDeclared, PolicyActivated
 from ledger.events.controls import CONTROLS_KEY
 from ledger.events.fields import validated
 from ledger.gate.machine import Machine
+from ledger.gate.trust_log import TrustLog
 from ledger.governance import calls, freezes
 from ledger.governance.calls import Call
 from ledger.governance.classification import Risk, Scope, canonical
@@ -50,6 +51,7 @@ class Gate:
         self.log = log
         self.machine = machine
         self.home = machine.disk.resolve(home)
+        self.trust = TrustLog(log)
         self._controls: Controls | None = None
 
     def controls(self) -> Controls:
@@ -80,6 +82,10 @@ class Gate:
     def person(self, who: str) -> dict[str, Any]:
         """The envelope of a local command: the name is a claim, and the account a fact."""
         return {"actor": person(who), "actor_kind": "human", "os_user": self.machine.os_user}
+
+    def account(self) -> dict[str, Any]:
+        """The envelope of what a host does in nobody's name."""
+        return {"actor": self.machine.os_user, "actor_kind": "service", "assurance": "os_user"}
 
     def refuse(self, call_id: str, step: str, refusal: Refusal, **fields: Any) -> Refused:
         """Record a refusal. The caller raises it once the transaction has committed."""

@@ -5,17 +5,25 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ledger import values
-from ledger.events import ApprovalGranted, CallDecided, CallRequested, CallStarted
+from ledger.admission.envelope import Envelope, Ingress
+from ledger.admission.vocabulary import Context, Surface
+from ledger.events import ApprovalGranted, CallDecided, CallRequested, CallStarted, MessageAdmitted
 from ledger.events.calls import CallEvent, native_key
+from ledger.events.messages import admission_id, session_key
 from ledger.gate import proposing, receipts, starting
 from ledger.gate.assessing import Assessment, under_lock
 from ledger.gate.core import Gate, label, new_id
+from ledger.gate.messages import admission_fields
 from ledger.gate.proposing import Decision
 from ledger.gate.requests import CallRequest, Receipt
 
 # Hosts reuse ids across sessions, and some within one.
 _SAME_ID_MAX = 100
 _CAPTURES = ("enforced", "inferred", "observed")
+_WAYS_IN: dict[str, tuple[Surface, Context]] = {
+    "operator": ("cli_prompt", "local_process"),
+    "system": ("runtime_system", "runtime_owned"),
+}
 _RAN = ("ok", "error")
 _NEVER_RAN = ("denied", "rejected")
 
@@ -34,6 +42,25 @@ class HostedCalls:
     def os_user(self) -> str:
         return self._gate.machine.os_user
 
+    def told(self, prompt: Mapping[str, Any], *, observing: bool = False) -> None:
+        """Admit what the host has already put before its agent, so it is not queued."""
+        gate, (surface, context) = self._gate, _WAYS_IN[prompt["origin"]["kind"]]
+        ingress = Ingress(surface=surface, context=context)
+        fields = admission_fields(gate, *Envelope.read(prompt, ingress), ingress)
+        fields |= {"capture": "observed" if observing else "enforced", "os_user": self.os_user}
+        with gate.log.transaction():
+            gate.log.append(gate.event(MessageAdmitted, gate.log.now_in_transaction(), **fields))
+
+    def cause(self, session_id: str | None, turn_id: str | None, observing: bool) -> str | None:
+        """The session's latest message, of this turn if the host names turns."""
+        log, capture = self._gate.log, "observed" if observing else "enforced"
+        key = f"{capture}/{session_key(session_id or '')}"
+        for seq in log.recorder.lookup(key, _SAME_ID_MAX):
+            event = log.record(seq).event
+            if isinstance(event, MessageAdmitted) and turn_id in (None, event.turn_id):
+                return event.message_id
+        return None
+
     def before(self, request: Mapping[str, Any], *, can_prompt: bool = False) -> Before:
         """`Calls.attempt`. With `can_prompt`, the policy may leave the approval to the host."""
         decided = starting.attempt(self._gate, CallRequest.read(request, {}), can_prompt)
@@ -42,7 +69,7 @@ class HostedCalls:
     def observe(self, request: Mapping[str, Any]) -> str:
         """Record the call as hearsay, with what the policy would have decided. Returns its id."""
         gate, read = self._gate, CallRequest.read(request, {})
-        found, context = proposing.survey(gate, read)
+        found, context = proposing.survey(gate, read, "observed")
 
         def act(found: Assessment, now: datetime) -> str:
             asked: CallDecided | CallRequested
@@ -100,6 +127,8 @@ class HostedCalls:
         names = ("tool", "args", "actor", "on_behalf_of", "parent_call_id")
         ours = {"call_id": new_id("call"), "capture": "observed", "actor_kind": "agent"}
         given = {name: getattr(read, name) for name in names}
+        given["caused_by"] = (admission_id(read.message_id),) if read.message_id else None
+        given |= proposing.served_by(self._gate, read)
         return self._gate.event(CallRequested, now, **given, **ours, **fields)
 
     def _started(self, asked: CallEvent, now: datetime, context: dict[str, Any]) -> CallStarted:

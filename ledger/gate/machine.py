@@ -1,6 +1,6 @@
 """What the gate needs from the machine where the agent runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from ledger.governance.classification import Disk
@@ -26,3 +26,15 @@ class Machine(Protocol):
     def snapshot(self, paths: Sequence[str], name: str, exclude: str) -> Sequence[Snapshot]: ...
 
     def restore(self, snapshot: Snapshot, exclude: str) -> list[str]: ...
+
+    def measure(self, folder: str) -> str:
+        """An artifact's digest."""
+
+    def own(self, home: str, name: str) -> Callable[[], None] | None:
+        """Hold a name until the result is called or the process ends. None if it is held."""
+
+    def is_running(self, process: str) -> bool:
+        """True too where that cannot be told."""
+
+    def stop(self, process: str, seconds: float) -> str | None:
+        """None once its exit has been seen; otherwise why that is not confirmed."""

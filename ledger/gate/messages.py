@@ -149,12 +149,12 @@ def message_at(gate: Gate, record: Record) -> Message:
     return message_of(event, record.seq, parts)
 
 
-def known_message(gate: Gate, message_id: str) -> MessageAdmitted:
-    return cast(MessageAdmitted, _known_record(gate, message_id).event)
+def known_message(gate: Gate, message_id: str, capture: str = "enforced") -> MessageAdmitted:
+    return cast(MessageAdmitted, _known_record(gate, message_id, capture).event)
 
 
-def _known_record(gate: Gate, message_id: str) -> Record:
-    if record := gate.log.find("enforced", admission_id(label(message_id, "message_id"))):
+def _known_record(gate: Gate, message_id: str, capture: str = "enforced") -> Record:
+    if record := gate.log.find(capture, admission_id(label(message_id, "message_id"))):
         return record
     raise BadInput(f"message_id: no message {message_id!r:.80} was admitted by this ledger")
 

@@ -25,7 +25,16 @@ from ledger.governance.policy import Policy
 TWINS_MAX = 1000
 
 _AS_GIVEN = (
-    *("tool", "args", "actor", "on_behalf_of", "task_id", "parent_call_id", "idempotency_key"),
+    *(
+        "tool",
+        "args",
+        "actor",
+        "on_behalf_of",
+        "entry",
+        "task_id",
+        "parent_call_id",
+        "idempotency_key",
+    ),
     *("subjects", "model", "skill_versions", "evidence_refs"),
     *("intent", "permissions_touched", "blast_radius", "rollback_plan"),
 )
@@ -67,14 +76,18 @@ class Decision:
         return self.action in ("allow", "audit")
 
 
-def survey(gate: Gate, request: CallRequest) -> tuple[Assessment, dict[str, Any]]:
+def survey(
+    gate: Gate, request: CallRequest, capture: Capture = "enforced"
+) -> tuple[Assessment, dict[str, Any]]:
     """The slow part: the assessment, and the context that this try's events carry."""
     workdir = absolute_workdir(gate, request.workdir)
-    cause = known_message(gate, request.message_id) if request.message_id else None
+    cause = known_message(gate, request.message_id, capture) if request.message_id else None
     subject = Subject(
         *(request.tool, request.args, request.actor, request.on_behalf_of),
         *(workdir, request.task_id, request.capabilities),
         cause_authority=cause.lowest_authority if cause else None,
+        entry=request.entry,
+        statement_digest=request.statement_digest,
     )
     return assess(gate, subject, gate.likely_controls()), context_of(gate, request, workdir)
 
@@ -103,7 +116,7 @@ def decision_event(
     now: datetime,
     capture: Capture = "enforced",
 ) -> CallDecided:
-    verdict, capability_id = judge(gate, found, now)
+    verdict, capability_id = judge(gate, found, now, capture == "observed")
     seen, controls, call_id = found.classified.context, found.controls, _call_id(gate, request)
     given = vars(request)
     fields = {name: given[name] for name in _AS_GIVEN if given[name] is not None} | context
@@ -137,7 +150,7 @@ def decision_event(
         agent_digest=request.digest_of_agent(),
         evidence_commits=cited_commits(request.evidence_refs),
         cause_authority=found.subject.cause_authority,
-        **_provenance(request) | fields,
+        **_provenance(request) | fields | served_by(gate, request),
     )
 
 
@@ -163,7 +176,7 @@ def waiting_twin(gate: Gate, found: Assessment, now: datetime) -> Call | None:
     """The identical call that a retry stands for, where the host cannot name it by id."""
     bound, twins = found.bound, []
     for seq in gate.log.recorder.lookup(
-        f"enforced/{asked_key(bound.actor, bound.tool)}", TWINS_MAX
+        f"enforced/{asked_key(bound.actor, found.subject.tool)}", TWINS_MAX
     ):
         event = gate.log.record(seq).event
         assert isinstance(event, CallDecided)
@@ -179,6 +192,21 @@ def waiting_twin(gate: Gate, found: Assessment, now: datetime) -> Call | None:
         for call in (call for call in reversed(twins) if call.status(now) == wanted):
             return call
     return next((call for call in twins if call.untold), None)
+
+
+def served_by(gate: Gate, request: CallRequest) -> dict[str, Any]:
+    """What the entry was at this moment, for finding every call that a bad artifact served."""
+    if request.entry is None:
+        return {}
+    state = gate.trust.state()
+    current = state.statement(request.entry)
+    fields = {"entry": request.entry, "unit_id": request.unit_id}
+    if current and request.statement_digest in (None, current.digest):
+        digests = {"artifact_digest": current.artifact_digest, "statement_digest": current.digest}
+        return fields | digests | {"references": current.references}
+    references = state.references_of(request.entry, request.artifact_digest) or None
+    claimed = {name: getattr(request, name) for name in ("artifact_digest", "statement_digest")}
+    return fields | claimed | {"references": references}
 
 
 def _provenance(request: CallRequest) -> dict[str, Any]:

@@ -58,6 +58,10 @@ class StartRequest(_Request):
     trace_id: TraceId | None = None
     span_id: SpanId | None = None
     task_id: Label | None = None
+    entry: Label | None = None
+    unit_id: Label | None = None
+    artifact_digest: Label | None = None
+    statement_digest: Label | None = None
     message_id: Label | None = None
     visibility: Visibility | dict[StrictStr, Visibility] | None = None
     native_id: Label | None = None

@@ -12,7 +12,7 @@ from ledger.gate.assessing import Assessment, Subject, assess, judge, under_lock
 from ledger.gate.core import Gate, refused
 from ledger.gate.machine import Snapshot
 from ledger.gate.requests import CallRequest, StartRequest
-from ledger.governance.calls import refuse_start
+from ledger.governance.calls import denial, refuse_start
 from ledger.governance.names import inside
 
 
@@ -36,6 +36,8 @@ def start(gate: Gate, call_id: str, request: StartRequest) -> CallDecided:
         tokens=request.capabilities,
         capability_id=decided.capability_id,
         cause_authority=decided.cause_authority,
+        entry=request.entry or decided.entry,
+        statement_digest=request.statement_digest,
     )
     found = assess(gate, subject, gate.controls())
     return _start(gate, decided, found, proposing.context_of(gate, request, workdir))
@@ -65,7 +67,8 @@ def attempt(gate: Gate, request: CallRequest, host_can_prompt: bool = False) -> 
         return _start(gate, decided, found, context)
     why = f"{decided.reason} (rule {decided.rule})"
     if decided.action == "deny":
-        raise refused(decided.call_id, "start", Refusal("denied", f"it is denied, since {why}"))
+        denied = Refusal(denial(decided.rule), f"it is denied, since {why}")
+        raise refused(decided.call_id, "start", denied)
     if decided.action == "require_approval" and decided.capture == "enforced":
         waiting = Refusal("approval_pending", f"it needs approval, since {why}")
         raise refused(decided.call_id, "start", waiting)

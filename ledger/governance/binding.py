@@ -32,3 +32,8 @@ def approval_key(tool: str, resources: Sequence[str]) -> str:
     """It groups requests for the same tool and targets. It approves nothing."""
     text = json.dumps({"resources": list(resources), "tool": tool.lower()})
     return f"agent-guard:{sha256(text.encode()).hexdigest()[:24]}"
+
+
+def qualified(tool: str, entry: str | None) -> str:
+    """As agent hosts name it, so that one server's approval or class is not another's."""
+    return f"mcp__{entry}__{tool}" if entry else tool

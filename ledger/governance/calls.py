@@ -18,7 +18,7 @@ from ledger.events import (
 )
 from ledger.governance import approvals
 from ledger.governance.approvals import Approval
-from ledger.governance.binding import Bound
+from ledger.governance.binding import Bound, qualified
 from ledger.governance.decision import Verdict
 from ledger.governance.people import same_person
 from ledger.governance.policy import ApprovalTerms
@@ -38,7 +38,8 @@ class Call:
     def bound(self) -> Bound:
         event = self.decided
         workdir, resources = event.real_workdir or event.workdir or "", event.resources or ()
-        return Bound(event.tool, event.args, event.actor, event.on_behalf_of, workdir, resources)
+        tool = qualified(event.tool, event.entry)
+        return Bound(tool, event.args, event.actor, event.on_behalf_of, workdir, resources)
 
     def status(self, now: datetime) -> str | None:
         return self.approval.at(now).status if self.approval else None
@@ -86,14 +87,18 @@ def refuse_start(
         part = call.bound().first_change(attempt) or "binding"
         return Refusal(f"{part}_changed", f"it differs in {part} from the call that was decided")
     if verdict.action == "deny":
-        reason = "frozen" if verdict.rule == "freeze" else verdict.rule.replace("-", "_")
-        known = reason == "frozen" or reason.startswith("capability_")
-        return Refusal(reason if known else "denied", verdict.reason)
+        return Refusal(denial(verdict.rule), verdict.reason)
     if call.approval and call.status(now) != "granted":
         return _not_granted(call, call.approval.at(now))
     if verdict.action == "require_approval" and not meets(call, terms, quorum):
         return Refusal("policy_changed", "the policy now asks for more approval; propose it again")
     return None
+
+
+def denial(rule: str | None) -> str:
+    """The reason that a caller is given for a deny under this rule."""
+    kind, _, cause = (rule or "").partition("-")
+    return {"freeze": "frozen", "capability": f"{kind}_{cause}", "trust": cause}.get(kind, "denied")
 
 
 def meets(call: Call, terms: ApprovalTerms, quorum: int) -> bool:

@@ -2,12 +2,15 @@
 
 import os
 import pwd
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
 
 from ledger.gate.machine import Snapshot
 from ledger.host.disk import LocalDisk, MomentaryDisk
 from ledger.host.git_state import file_version, git_state
+from ledger.log.locks import hold
 
 
 class LocalMachine:
@@ -43,3 +46,21 @@ class LocalMachine:
         from ledger.host import snapshots
 
         return snapshots.restore(snapshots.Snapshot(*snapshot), [exclude])
+
+    def measure(self, folder: str) -> str:
+        from ledger.host.artifacts import measure
+
+        return measure(folder)
+
+    def own(self, home: str, name: str) -> Callable[[], None] | None:
+        return hold(Path(home, "owners", sha256(name.encode()).hexdigest()[:32]))
+
+    def is_running(self, process: str) -> bool:
+        from ledger.host.processes import is_running
+
+        return is_running(process)
+
+    def stop(self, process: str, seconds: float) -> str | None:
+        from ledger.host.processes import stop
+
+        return stop(process, seconds)

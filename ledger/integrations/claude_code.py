@@ -1,4 +1,4 @@
-"""Claude Code's hook events, as calls and receipts."""
+"""Claude Code's hook events, as admissions, calls and receipts."""
 
 import json
 import os
@@ -8,9 +8,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ledger import values
+from ledger.admission.vocabulary import DEFAULT_AUTHORITY
 from ledger.api import Ledger
 from ledger.errors import BadInput, Conflict, Refused, naming
 from ledger.gate.hosted import HostedCalls
+from ledger.importers import claude_code_text
 from ledger.importers.base import label
 from ledger.importers.loose import exit_code, members, string
 from ledger.integrations import messages, reports
@@ -67,8 +69,32 @@ def answer(body: bytes, options: Options) -> Answer:
     except Exception as error:
         if event == "PreToolUse" or options.observe:
             raise
+        failure = f"The ledger could not record {event}: {messages.cause(error)}"
+        if event == "UserPromptSubmit":
+            # Blocking would erase what the user typed, and a prompt runs nothing by itself.
+            return Answer(out=json.dumps({"systemMessage": failure}))
         # The model must not take a call that has run for one that was blocked, and run it again.
-        return Answer(BLOCK, err=f"The ledger could not record {event}: {messages.cause(error)}")
+        return Answer(BLOCK, err=failure)
+
+
+def _prompted(hook: Hook) -> Answer:
+    text, person = string(hook.given.get("prompt")), _person(hook)
+    # The runtime submits news of background tasks and channels in the same way.
+    author = claude_code_text.origin(hook.given, [text], to_sub_agent=False)
+    prompt: dict[str, Any] = {
+        "agent_id": hook.options.actor or NAME,
+        "body": text,
+        "session_id": label(hook.given.get("session_id")),
+        "turn_id": label(hook.given.get("prompt_id")),
+        **reports.trace(),
+    }
+    if author == "operator":
+        prompt |= {"kind": "operator_prompt", "origin": {"kind": "operator", "actor_id": person}}
+    else:
+        prompt |= {"kind": "internal_followup", "origin": {"kind": "system", "subsystem": author}}
+        prompt["authority_class"] = DEFAULT_AUTHORITY[author]
+    hook.calls.told(prompt, observing=hook.options.observe)
+    return Answer()
 
 
 def _before(hook: Hook) -> Answer:
@@ -116,6 +142,7 @@ def _denied(hook: Hook) -> Answer:
 
 
 HANDLERS: Mapping[str, Callable[[Hook], Answer]] = {
+    "UserPromptSubmit": _prompted,
     "PreToolUse": _before,
     "PostToolUse": _succeeded,
     "PostToolUseFailure": _failed,
@@ -137,7 +164,7 @@ def _finish(hook: Hook, receipt: dict[str, Any], output: str) -> Answer:
             observing=hook.options.observe,
         ):
             return Answer()
-    hook.calls.overhear(request, receipt)
+    hook.calls.overhear(request | {"message_id": _cause(hook, observing=True)}, receipt)
     return Answer()
 
 
@@ -164,10 +191,20 @@ def _request(hook: Hook, given: dict[str, Any]) -> dict[str, Any]:
         "args": given.get("tool_input"),
         "workdir": given.get("cwd"),
         "actor": f"{agent}/{sub_agent}" if sub_agent else agent,
-        "on_behalf_of": hook.options.on_behalf_of or hook.calls.os_user,
+        "on_behalf_of": _person(hook),
+        "message_id": _cause(hook, hook.options.observe),
         "session_id": label(given.get("session_id")),
         "native_id": label(given.get("tool_use_id")),
     }
+
+
+def _person(hook: Hook) -> str:
+    return hook.options.on_behalf_of or hook.calls.os_user
+
+
+def _cause(hook: Hook, observing: bool) -> str | None:
+    session_id, turn_id = (label(hook.given.get(name)) for name in ("session_id", "prompt_id"))
+    return hook.calls.cause(session_id, turn_id, observing)
 
 
 def _will_ask(given: dict[str, Any]) -> bool:

@@ -4,7 +4,7 @@ import fcntl
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -77,3 +77,18 @@ def locked(path: Path, timeout: float, mode: int = 0o666) -> Iterator[None]:
             lock.release()
     finally:
         lock.close()
+
+
+def hold(path: Path) -> Callable[[], None] | None:
+    """Lock a file with no waiting, until the result is called. None if someone holds it."""
+    try:
+        path.parent.mkdir(exist_ok=True)
+        file = path.open("ab")
+    except OSError as error:
+        raise StoreUnavailable(f"cannot write to {path.parent}: {error.strerror}") from None
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file.close

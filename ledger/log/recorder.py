@@ -51,6 +51,10 @@ class LedgerRecorder(ApplicationRecorder):
         """Hold the one write lock over a transaction, which is synced on exit. It can nest."""
 
     @abstractmethod
+    def uncommitted(self) -> bool:
+        """Whether this thread has written rows that could still be rolled back."""
+
+    @abstractmethod
     def last(self) -> tuple[int, bytes]:
         """The last row's seq and hashes; 0 and none in an empty store."""
 

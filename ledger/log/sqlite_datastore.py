@@ -77,7 +77,7 @@ class Writer:
         self.thread: int | None = None
         self._pool = pool
         self._lock = lock
-        self._depth = 0
+        self._depth = self._changes_before = 0
         self._connected = False
 
     def __enter__(self) -> sqlite3.Connection:
@@ -93,7 +93,7 @@ class Writer:
         except BaseException as error:
             self._end(error)
             raise
-        self.thread = thread
+        self.thread, self._changes_before = thread, self.db.total_changes
         return self.db
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -110,6 +110,9 @@ class Writer:
             raise
         finally:
             self._end(error)
+
+    def has_written(self) -> bool:
+        return self.thread == get_ident() and self.db.total_changes != self._changes_before
 
     def close(self) -> None:
         self._lock.close()

@@ -37,6 +37,9 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
     def writing(self) -> AbstractContextManager[Any]:
         return self.datastore.writer
 
+    def uncommitted(self) -> bool:
+        return self.datastore.writer.has_written()
+
     def last(self) -> tuple[int, bytes]:
         found = self._all("SELECT seq, CAST(hashes AS BLOB) FROM events ORDER BY seq DESC LIMIT 1")
         return found[0] if found else (0, b"")

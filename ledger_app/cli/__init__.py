@@ -17,8 +17,11 @@ from ledger_app.cli import (
     hook,
     messages,
     prove,
+    proxy,
     query,
     record,
+    trust,
+    units,
 )
 from ledger_app.cli.options import LedgerOption
 from ledger_app.cli.output import say
@@ -30,8 +33,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (record, prove, query, messages):
+for group in (record, prove, query, messages, proxy):
     app.add_typer(group.commands)
+trust.commands.add_typer(units.commands)
 for name, commands in {
     "policy": controls.policy,
     "call": call.commands,
@@ -41,6 +45,7 @@ for name, commands in {
     "freeze": controls.freeze,
     "capability": authority.capability,
     "authorization": authority.authorization,
+    "trust": trust.commands,
     "hook": hook.commands,
 }.items():
     app.add_typer(commands, name=name)

@@ -183,6 +183,7 @@ def _lines(proposal: "Proposal") -> Iterator[str]:
         "Class": f"{proposal.effect}, {proposal.risk_level} risk",
         "Folder": proposal.workdir,
         "Commit": proposal.git_commit and proposal.git_commit + dirty,
+        "Server": proposal.entry,
         "Tool": proposal.tool,
     }
     yield from (f"{name:11} {visible(value)}" for name, value in facts.items() if value)

@@ -259,3 +259,26 @@ def test_the_hook_loads_neither_the_command_line_nor_the_query_engine(hook):
     assert "ledger.gate.hosted" in loaded
     heavy = {"typer", "click", "rich", "duckdb", "pyarrow", "queries", "projections"}
     assert loaded & {*heavy, "ledger_app.cli", "ledger.importers.importing"} == set()
+
+
+@pytest.mark.parametrize(("flags", "capture"), [((), "enforced"), (("--observe",), "observed")])
+def test_a_prompt_is_admitted_unqueued_and_causes_its_turns_calls(hook, desk, flags, capture):
+    news = "<task-notification>done</task-notification>"
+    for turn, prompt in (("p1", "List the files"), ("p2", news)):
+        assert (
+            hook("UserPromptSubmit", *flags, "--for=ada", prompt=prompt, prompt_id=turn).out == ""
+        )
+    for fields in ({"prompt_id": "p1"}, {}, {"prompt_id": "p9"}, {"session_id": "s2"}):
+        hook("PreToolUse", *flags, **fields)
+    joined = "tool_calls c LEFT JOIN admissions m USING (message_id, capture)"
+    assert desk.ask(f"SELECT capture, m.actor, authority_class FROM {joined} ORDER BY c.seq") == [
+        (capture, "ada", "operator_instruction"),
+        (capture, "system", "runtime_instruction"),
+        *[(capture, None, None)] * 2,
+    ]
+    assert desk.ask("FROM queue") == []
+
+
+def test_a_prompt_that_cannot_be_recorded_is_not_erased(hook):
+    ran = hook("UserPromptSubmit", "--ledger", "missing", prompt="A long brief")
+    assert list(ran.json) == ["systemMessage"]

@@ -95,12 +95,14 @@ def kind_of(tool: str) -> Kind:
 
 
 def declared(tool: str, classes: Mapping[str, ToolClass]) -> ToolClass | None:
-    """The exact name wins, then the longest pattern."""
+    """The exact name wins, then the longest pattern, then an MCP tool's own name."""
     name = tool.lower()
     if name in classes:
         return classes[name]
     patterns = [pattern for pattern in classes if fnmatchcase(name, pattern)]
-    return classes[max(patterns, key=lambda it: (len(it), it))] if patterns else None
+    if patterns:
+        return classes[max(patterns, key=lambda it: (len(it), it))]
+    return classes.get(name.split("__", 2)[-1]) if name.startswith("mcp__") else None
 
 
 def _by_words(name: str) -> Kind:

@@ -13,6 +13,7 @@ _READING_ACTIONS = {
     "approvals": ("list", "show"),
     "policy": ("show", "check"),
     "queue": ("list",),
+    "trust": ("check", "statement"),
     "freeze": ("list",),
     "messages": ("show",),
 }

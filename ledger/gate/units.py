@@ -1,0 +1,307 @@
+"""One launch of an entry's artifact, from the leave to start it to its exit."""
+
+import posixpath
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal, NoReturn, cast
+
+from ledger import values
+from ledger.errors import BadInput, Refusal, Refused
+from ledger.events import (
+    BrokerRefused,
+    BrokerRequested,
+    Event,
+    TrustRefused,
+    UnitExited,
+    UnitLaunched,
+    UnitRegistered,
+)
+from ledger.gate import presenting, stopping
+from ledger.gate.core import Gate, label, new_id
+from ledger.gate.presenting import View
+from ledger.gate.trust_log import is_published, published_facts, refused
+from ledger.governance.classification import within
+from ledger.trust import admitting, documents
+from ledger.trust.documents import Binding, Json
+from ledger.trust.state import LAUNCH, Statement, TrustState
+
+Capability = Literal["http", "read"]
+
+_KINDS = {"http": ("Http", "DestinationDenied"), "read": ("Files", "FileDenied")}
+
+
+class Unit:
+    """Making one measures the artifact. `launch` then records the leave to start it, or refuses.
+
+    `command` is for a program that the policy does not name. `env` names the variables that the
+    host will pass it. An observer records as hearsay, and is refused nothing.
+    """
+
+    def __init__(
+        self,
+        gate: Gate,
+        entry: str,
+        *,
+        artifact: str | None = None,
+        command: Sequence[str] = (),
+        env: Iterable[str] = (),
+        observe: bool = False,
+    ) -> None:
+        self.unit_id, self.entry, self.observe = new_id("unit"), label(entry, "entry", 200), observe
+        self._gate, self._command = gate, tuple(values.exact(list(command), "command"))
+        state = gate.trust.state()
+        self.folder, self.digest = _measured(gate, state, self.entry, artifact)
+        self.assignment = _assigned(state, self.entry, self.digest)
+        bound = state.bindings.get(self.entry)
+        self._services = sorted({*(bound.services if bound else ()), *([entry] if command else ())})
+        self._own: dict[tuple[str, str], list[Json]] = {}
+        self._owned: dict[tuple[str, str], View] = {}
+        self._standing: tuple[TrustState, dict[str, Any]] | None = None
+        self._lock = threading.RLock()
+        self._env, self._process = sorted(set(env)), ""
+        if command:
+            pinned = {"program": self._program(), "command": list(command), "env": self._env}
+            self._own[LAUNCH, entry] = [{"service": entry, "operation": "command", "value": pinned}]
+
+    @property
+    def tier(self) -> str | None:
+        """For an artifact that only an observer would start, its entry's least trusted tier."""
+        assignments = [self.assignment] if self.assignment else []
+        tiers = {
+            one["tier"] for one in assignments or self._gate.trust.state().assignments(self.entry)
+        }
+        return next((tier for tier in ("untrusted", "trusted", "own") if tier in tiers), None)
+
+    def launch(self) -> None:
+        gate = self._gate
+        self._check_env()
+        with self._lock, gate.log.transaction():
+            state = gate.trust.state()
+            statement = self._statement(state)
+            refusal = self._refuse_running(state)
+            if not refusal and not self.observe:
+                # Published even if the command is then refused, so that it can be reviewed.
+                refusal = self._present_or_refuse()
+            if not refusal and self._command:
+                refusal = admitting.refuse_command(state, self.entry, self._program())
+            if self.observe or not refusal:
+                self._launched = self._launched_event(statement, refusal)
+                self._launched_seq = gate.log.append(self._launched)[0].seq
+                return
+        self.refuse_launch(refusal)
+
+    def refuse_launch(self, refusal: Refusal) -> NoReturn:
+        """Also for the host's own causes, such as a missing sandbox."""
+        self._let_go()
+        fields = {"artifact_digest": self.digest, "command": self._command or None}
+        with self._gate.log.transaction():
+            event = self._event(TrustRefused, **fields, step="launch", refusal=refusal.reason)
+            self._gate.log.append(event)
+        raise refused(f"launch {self.entry}", refusal)
+
+    def register(self, process: str) -> None:
+        """Put the started process within a revocation's reach, or stop it if one came first."""
+        self._process = process
+        with self._gate.log.transaction():
+            self._gate.log.append(self._event(UnitRegistered, process=process))
+        if cause := self._stop_cause():
+            stopping.stop_unit(self._gate, self._launched, process, cause)
+            reason = "Closed" if cause == self._gate.trust.state().closed else "Revoked"
+            raise refused(f"launch {self.entry}", Refusal(reason, "it was stopped as it started"))
+
+    def stop_if_overdue(self) -> bool:
+        """Poll this. Whoever revokes stops the unit, unless they die first or cannot reach it."""
+        log, cause = self._gate.log, self._stop_cause()
+        grace = timedelta(seconds=stopping.STOP_SECONDS)
+        if cause is None or log.now() - log.recorded_at(cause) < grace:
+            return False
+        return stopping.stop_unit(self._gate, self._launched, self._process, cause).confirmed
+
+    def exited(self, exit_code: int | None) -> None:
+        """Call it after any `launch` that returned, even if the process never started."""
+        self._let_go()
+        with self._gate.log.transaction():
+            self._gate.log.append(self._event(UnitExited, exit_code=exit_code))
+
+    def present(self, projection: str, facts: Mapping[str, Any]) -> None:
+        """Publish one view of the entry's, from operation to value. Expose it only after this."""
+        held = [{"service": self.entry, "operation": name, "value": v} for name, v in facts.items()]
+        given = {"projection": projection, "view": self.entry, "values": held}
+        read = documents.read_publication(given)["values"]
+        with self._lock:
+            if not values.same(self._own.get((projection, self.entry)), read):
+                self._own[projection, self.entry], self._standing = read, None
+            self.standing()
+
+    def standing(self) -> dict[str, Any]:
+        """The fields that tie a proposed call to this very unit. Ask anew for each call."""
+        gate = self._gate
+        with self._lock:
+            if self._standing and self._standing[0] is gate.trust.state():
+                return self._standing[1]
+            with gate.log.transaction():
+                if self.observe:
+                    self._note_facts()
+                elif not self._refuse_running(gate.trust.state()):
+                    self._present()
+            state = gate.trust.state()
+            statement = self._statement(state)
+            fields = {"entry": self.entry, "unit_id": self.unit_id, "artifact_digest": self.digest}
+            fields["statement_digest"] = statement.digest if statement else "unassigned"
+            self._standing = state, fields
+            return fields
+
+    def permit(self, capability: Capability, grant_id: str, target: str) -> tuple[Json, int]:
+        """The grant that a broker may act under now, and the seq that records the request."""
+        gate, (kind, denied) = self._gate, _KINDS[capability]
+        about = {"capability": capability, "grant": label(grant_id, "grant"), "target": target}
+        with gate.log.transaction():
+            state = gate.trust.state()
+            own = self._statement(state)
+            unadmitted = admitting.refuse_call(state, self.entry, own.digest if own else "")
+            grants = own.assignment["grants"] if own else ()
+            grant = next((g for g in grants if (g["id"], g["_tag"]) == (grant_id, kind)), None)
+            if unadmitted:
+                reason = "Revoked" if unadmitted.reason == "Revoked" else "Unapproved"
+                refusal = Refusal(reason, unadmitted.message)
+            elif own is None or grant is None:
+                refusal = Refusal(denied, f"there is no {kind} grant {grant_id!r}")
+            elif capability == "http" and documents.origin_of(target) != grant["origin"]:
+                refusal = Refusal(denied, f"the grant {grant_id!r} does not cover that URL")
+            else:
+                cited = {"credential": grant.get("credential"), "statement_digest": own.digest}
+                return grant, gate.log.append(self._event(BrokerRequested, **about, **cited))[0].seq
+            gate.log.append(self._event(BrokerRefused, **about, refusal=refusal.reason))
+        raise refused(capability, refusal)
+
+    def refuse_request(self, request_seq: int, refusal: Refusal) -> Refused:
+        """Record why a permitted request gave the unit nothing. The caller raises the result."""
+        asked = cast(BrokerRequested, self._gate.log.record(request_seq).event)
+        about = {"capability": asked.capability, "grant": asked.grant, "request_seq": request_seq}
+        with self._gate.log.transaction():
+            self._gate.log.append(self._event(BrokerRefused, **about, refusal=refusal.reason))
+        return refused(asked.capability, refusal)
+
+    def _statement(self, state: TrustState) -> Statement | None:
+        assignment = _assigned(state, self.entry, self.digest)
+        # A tier is fixed at launch: a process that runs bare is not what a sandboxed entry names.
+        if assignment is None or assignment["tier"] != (self.assignment or assignment)["tier"]:
+            return None
+        return state.statement_of(assignment, self._services, self._own)
+
+    def _refuse_running(self, state: TrustState) -> Refusal | None:
+        if statement := self._statement(state):
+            return admitting.refuse_running(state, statement)
+        if self.folder is None and state.assignments(self.entry):
+            hint = "run `ledger trust digest DIR`, or give --artifact"
+            return Refusal("UnknownArtifact", f"the folder of {self.entry} is not known; {hint}")
+        return admitting.unknown(state, self.entry, self.digest)
+
+    def _present_or_refuse(self) -> Refusal | None:
+        try:
+            self._present()
+        except Refused as error:
+            return Refusal(error.reason, str(error).partition(": ")[2])
+        return None
+
+    def _present(self) -> None:
+        """Make the entry's current statement this unit's own."""
+        gate, artifact = self._gate, (self.assignment or {})["artifact"]
+        stale = [
+            key
+            for key, facts in self._own.items()
+            if not is_published(gate.trust.state(), *key, facts)
+        ]
+        for key in self._own.keys() - self._owned.keys():
+            try:
+                self._owned[key] = View(gate, *key)
+            except Refused:
+                # A second session can run beside the owner, as long as it shows the same.
+                if key in stale:
+                    raise
+        services = tuple(self._services)
+        presenting.bind(gate, Binding(entry=self.entry, **artifact, services=services))
+        for key in stale:
+            presenting.publish(gate, *key, self._own[key])
+
+    def _note_facts(self) -> None:
+        for (projection, view), facts in self._own.items():
+            last = self._gate.log.latest(f"observed/view/{projection}/{view}")
+            if not values.same(published_facts(last), facts):
+                event = presenting.publication(self._gate, projection, view, facts, "observed")
+                self._gate.log.append(event)
+
+    def _stop_cause(self) -> int | None:
+        """A revocation since the launch stops it, even if an override has followed."""
+        state = self._gate.trust.state()
+        current = self._statement(state)
+        references = {*(self._launched.references or ()), *(current.references if current else ())}
+        causes = [state.closed or 0, *(state.revoked.get(name, 0) for name in references)]
+        return max(causes) if max(causes) > self._launched_seq and not self.observe else None
+
+    def _program(self) -> list[str]:
+        """The command up to the first word that is in the artifact; all of it if none is."""
+        for n, word in enumerate(self._command):
+            path = self._gate.canonical(word) if 0 < len(word) < 4096 and "\0" not in word else ""
+            if self.folder and within(path, self.folder) and self._gate.machine.disk.exists(path):
+                return [*self._command[:n], posixpath.relpath(path, self.folder)]
+        return list(self._command)
+
+    def _check_env(self) -> None:
+        grants = (self.assignment or {}).get("grants", ())
+        for name in self._env:
+            if self.tier == "untrusted":
+                raise BadInput(f"env: an untrusted unit gets no variable, so not {name!r:.60}")
+            if any(grant.get("credential") == name for grant in grants):
+                raise BadInput(f"env: {name} is a grant's credential, which no unit may see")
+
+    def _launched_event(self, statement: Statement | None, refusal: Refusal | None) -> UnitLaunched:
+        state = self._gate.trust.state()
+        references = (
+            statement.references if statement else state.references_of(self.entry, self.digest)
+        )
+        return cast(
+            UnitLaunched,
+            self._event(
+                UnitLaunched,
+                artifact_digest=self.digest,
+                package=self.assignment["artifact"]["package"] if self.assignment else None,
+                tier=self.tier,
+                policy_version=state.policy["version"] if state.policy else None,
+                references=references or None,
+                services=self._services or None,
+                refusal=refusal.reason if refusal else None,
+                command=self._command or None,
+            ),
+        )
+
+    def _let_go(self) -> None:
+        with self._lock:
+            while self._owned:
+                self._owned.popitem()[1].close()
+
+    def _event(self, kind: type[Event], **fields: Any) -> Event:
+        gate, capture = self._gate, "observed" if self.observe else "enforced"
+        fields |= {} if kind is TrustRefused else {"unit_id": self.unit_id}
+        now = gate.log.now_in_transaction()
+        return gate.event(kind, now, **gate.account(), entry=self.entry, capture=capture, **fields)
+
+
+def _assigned(state: TrustState, entry: str, digest: str | None) -> Json | None:
+    bound = state.bindings.get(entry)
+    return (bound and state.assignment(entry, digest, bound.package)) or state.assignment(
+        entry, digest
+    )
+
+
+def _measured(
+    gate: Gate, state: TrustState, entry: str, artifact: str | None
+) -> tuple[str | None, str | None]:
+    """The folder given, else where the entry's bound artifact, or its last one, was captured."""
+    digests = [one["artifact"]["digest"] for one in reversed(state.assignments(entry))]
+    if (bound := state.bindings.get(entry)) and bound.artifact_digest in digests:
+        digests.insert(0, bound.artifact_digest)
+    captured = (state.captured[digest] for digest in digests if digest in state.captured)
+    folder = gate.canonical(artifact) if artifact else next(captured, None)
+    return folder, gate.machine.measure(folder) if folder else None

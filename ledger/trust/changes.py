@@ -1,0 +1,45 @@
+"""What differs between two statements, part by part."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from ledger import values
+from ledger.trust.documents import Json
+
+
+class Change(NamedTuple):
+    path: tuple[str | int, ...]
+    change: Literal["added", "removed", "changed"]
+    approved: Any
+    current: Any
+
+
+def changes(approved: Json | None, current: Json) -> list[Change]:
+    return list(_between(_by_name(approved) if approved else {}, _by_name(current), ()))
+
+
+def _by_name(statement: Json) -> dict[tuple[str, ...], Any]:
+    """Facts are matched by what they are about, so that a new tool does not shift the rest."""
+    parts: dict[tuple[str, ...], Any] = {
+        (name,): statement[name] for name in ("policyVersion", "assignment")
+    }
+    for fact in statement["projections"]:
+        parts[fact["projection"], fact["view"], fact["service"], fact["operation"]] = fact["value"]
+    return parts
+
+
+def _between(old: Any, new: Any, path: tuple[str | int, ...]) -> Iterator[Change]:
+    if isinstance(old, list) and isinstance(new, list):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    elif not (isinstance(old, dict) and isinstance(new, dict)):
+        if not values.same(old, new):
+            yield Change(path, "changed", old, new)
+        return
+    for key in old | new:
+        here = (*path, *key) if isinstance(key, tuple) else (*path, key)
+        if key not in new:
+            yield Change(here, "removed", old[key], None)
+        elif key not in old:
+            yield Change(here, "added", None, new[key])
+        else:
+            yield from _between(old[key], new[key], here)

@@ -1,0 +1,255 @@
+"""Commands that assign, approve and revoke the programs that agents use."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import takewhile
+from operator import eq
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ledger.errors import BadInput
+from ledger_app.cli.cells import as_json
+from ledger_app.cli.governing import (
+    ObjectArgument,
+    ReasonOption,
+    WhoOption,
+    gate,
+    group,
+    read_object,
+)
+from ledger_app.cli.options import Format, FormatOption, LedgerOption
+from ledger_app.cli.output import print_result, print_rows, say
+
+if TYPE_CHECKING:
+    from ledger.gate.trust import Admission, Revocation
+    from ledger.trust.changes import Change
+
+commands = group("Approve exactly what a program is and presents, and revoke that.")
+
+Entry = Annotated[str, typer.Argument(help="An entry of the trust policy")]
+
+
+@commands.command()
+def digest(
+    folder: Annotated[str, typer.Argument(help="The folder that holds all of a program's code")],
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Print an artifact's digest, and record where it is so that a launch can measure it again.
+
+    \b
+    Example:
+      ledger trust digest servers/forecasts
+    """
+    with gate(ledger, form) as opened:
+        found = opened.trust.capture(folder)
+    print_result({"digest": found}, form, found)
+
+
+@commands.command()
+def install(
+    file: ObjectArgument,
+    who: WhoOption,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Put a trust policy in force: each entry's artifacts, tier and grants.
+
+    \b
+    Example:
+      ledger trust install trust.json --who grace
+    """
+    with gate(ledger, form) as opened:
+        version = opened.trust.install(file, who=who)
+    print_result({"ok": True, "version": version}, form, f"Installed version {as_json(version)}.")
+
+
+@commands.command(context_settings={"allow_extra_args": True})
+def bind(
+    context: typer.Context,
+    entry: Entry,
+    package: Annotated[str, typer.Option(metavar="NAME", help="As the policy has it.")],
+    digest: Annotated[str, typer.Option(metavar="HEX", help="As the policy has it.")],
+    services: Annotated[
+        list[str] | None,
+        typer.Option("--service", metavar="NAME...", help="Whose facts are the entry's."),
+    ] = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Say which artifact an entry is, until the next bind. A launch does this by itself.
+
+    \b
+    Example:
+      ledger trust bind forecasts --package @example/forecasts --digest 3f2a --service weather
+    """
+    if context.args and not services:
+        raise BadInput(f"{context.args[0]!r:.60} is not an option; is --service missing?")
+    with gate(ledger, form) as opened:
+        named = [*(services or ()), *context.args]
+        _print(opened.trust.bind(entry, package=package, digest=digest, services=named), form)
+
+
+@commands.command()
+def offer(
+    file: ObjectArgument, ledger: LedgerOption = None, form: FormatOption = Format.TABLE
+) -> None:
+    """Publish a view's facts, in place of all that it had.
+
+    The object has projection, view and values, each with service, operation and value.
+
+    \b
+    Example:
+      ledger trust offer tools.json
+    """
+    from ledger.trust.documents import read_publication
+
+    given = read_publication(read_object(file))
+    with gate(ledger, form) as opened:
+        opened.trust.offer(given["projection"], given["view"], given["values"]).close()
+    count = len(given["values"])
+    print_result({"ok": True, "facts": count}, form, f"The view holds {count} facts.")
+
+
+@commands.command()
+def statement(
+    entry: Entry,
+    diff: Annotated[bool, typer.Option("--diff", help="What changed since approval.")] = False,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Print an entry's statement, as `trust approve` takes it.
+
+    \b
+    Examples:
+      ledger trust statement forecasts > statement.json
+      ledger trust statement forecasts --diff
+    """
+    with gate(ledger, form) as opened:
+        document, changes = opened.trust.statement(entry), opened.trust.changes(entry)
+    if not diff:
+        # All ASCII, so that nothing in it is invisible or looks like something else.
+        print_result(document, form, json.dumps(document, indent=2).replace("\x7f", "\\u007f"))
+    elif form is Format.TABLE:
+        lines = [line for change in changes for line in _lines(change)]
+        print_result({}, form, "\n".join(lines) or "Nothing has changed since it was approved.")
+    else:
+        print_rows(("path", "change", "approved", "current"), changes, form)
+
+
+@commands.command()
+def approve(
+    file: ObjectArgument,
+    who: WhoOption,
+    override_revocations: Annotated[
+        bool, typer.Option("--override-revocations", help="Admit it though it is revoked.")
+    ] = False,
+    reason: ReasonOption = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Approve the statement that you reviewed. Exit 1 if it is no longer the current one.
+
+    \b
+    Example:
+      ledger trust approve statement.json --who grace
+    """
+    with gate(ledger, form) as opened:
+        admission = opened.trust.approve(
+            file, who=who, override_revocations=override_revocations, reason=reason
+        )
+    _print(admission, form)
+
+
+@commands.command()
+def revoke(
+    references: Annotated[list[str], typer.Argument(help="A grant's id, env:NAME or a digest")],
+    who: WhoOption,
+    reason: ReasonOption = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Block calls for good, then stop running units. Exit 1 if an exit is not confirmed.
+
+    \b
+    Example:
+      ledger trust revoke weather env:WEATHER_KEY --who grace --reason "The key leaked"
+    """
+    with gate(ledger, form) as opened:
+        revocation = opened.trust.revoke(references, who=who, reason=reason)
+    for name in revocation.unknown:
+        say(f"warning: the trust policy has no grant, credential or artifact {name!r}")
+    _print_stops(revocation, form)
+
+
+@commands.command()
+def close(
+    who: WhoOption,
+    reason: ReasonOption = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Admit nothing and stop every unit, until a policy is installed again.
+
+    \b
+    Example:
+      ledger trust close --who grace
+    """
+    with gate(ledger, form) as opened:
+        closing = opened.trust.close(who=who, reason=reason)
+    _print_stops(closing, form)
+
+
+@commands.command()
+def check(entry: Entry, ledger: LedgerOption = None, form: FormatOption = Format.TABLE) -> None:
+    """Exit 0 if the entry's calls are admitted.
+
+    \b
+    Example:
+      ledger trust check forecasts
+    """
+    from ledger import Ledger
+
+    with Ledger(ledger, read_only=True) as opened:
+        admission = opened.trust.check(entry)
+    _print(admission, form)
+    raise typer.Exit(0 if admission.admitted else 1)
+
+
+def _print(admission: "Admission", form: Format) -> None:
+    why_not = f"Not admitted ({admission.reason}): {admission.message}.".replace("\n", "\\n")
+    print_result(vars(admission), form, "Admitted." if admission.admitted else why_not)
+
+
+def _print_stops(revocation: "Revocation", form: Format) -> None:
+    lines = [f"Calls are blocked from event {revocation.seq} on."]
+    for stop in revocation.stops:
+        ending = "has exited" if stop.confirmed else f"MAY STILL BE RUNNING: {stop.failure}"
+        lines.append(f"{stop.unit_id} of {as_json(stop.entry)} {ending}.")
+    print_result({"ok": revocation.confirmed, **asdict(revocation)}, form, "\n".join(lines))
+    raise typer.Exit(0 if revocation.confirmed else 1)
+
+
+def _lines(change: "Change") -> Iterator[str]:
+    yield " > ".join(json.dumps(part).strip('"') for part in change.path)
+    old, new = (json.dumps(value) for value in (change.approved, change.current))
+    if change.change != "added":
+        yield f"  - {old}"
+    if change.change != "removed":
+        yield f"  + {new}"
+    if isinstance(change.approved, str) and isinstance(change.current, str):
+        yield f"    {_edit(change.approved, change.current)}"
+
+
+def _edit(old: str, new: str) -> str:
+    """A space more or less is hard to see in two long lines, so it is named."""
+    start = _alike(old, new)
+    end = _alike(old[start:][::-1], new[start:][::-1])
+    was, now = (json.dumps(text[start : len(text) - end]).replace(" ", "·") for text in (old, new))
+    return f"at character {start + 1}, {was} became {now}"
+
+
+def _alike(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))

@@ -1,0 +1,5 @@
+"""The command that runs a unit."""
+
+import typer
+
+commands = typer.Typer()
