@@ -49,19 +49,20 @@ class Unit:
         observe: bool = False,
     ) -> None:
         self.unit_id, self.entry, self.observe = new_id("unit"), label(entry, "entry", 200), observe
-        self._gate, self._command = gate, tuple(values.exact(list(command), "command"))
+        self._gate, self.command = gate, tuple(values.exact(list(command), "command"))
         state = gate.trust.state()
         self.folder, self.digest = _measured(gate, state, self.entry, artifact)
         self.assignment = _assigned(state, self.entry, self.digest)
         bound = state.bindings.get(self.entry)
-        self._services = sorted({*(bound.services if bound else ()), *([entry] if command else ())})
+        self.env, self._process = sorted(set(env)), ""
+        pins = bool(self.command or self.env)
+        self._services = sorted({*(bound.services if bound else ()), *([entry] if pins else ())})
         self._own: dict[tuple[str, str], list[Json]] = {}
         self._owned: dict[tuple[str, str], View] = {}
         self._standing: tuple[TrustState, dict[str, Any]] | None = None
         self._lock = threading.RLock()
-        self._env, self._process = sorted(set(env)), ""
-        if command:
-            pinned = {"program": self._program(), "command": list(command), "env": self._env}
+        if pins:
+            pinned = {"program": self._program(), "command": list(command), "env": self.env}
             self._own[LAUNCH, entry] = [{"service": entry, "operation": "command", "value": pinned}]
 
     @property
@@ -83,7 +84,7 @@ class Unit:
             if not refusal and not self.observe:
                 # Published even if the command is then refused, so that it can be reviewed.
                 refusal = self._present_or_refuse()
-            if not refusal and self._command:
+            if not refusal and self.command:
                 refusal = admitting.refuse_command(state, self.entry, self._program())
             if self.observe or not refusal:
                 self._launched = self._launched_event(statement, refusal)
@@ -94,7 +95,7 @@ class Unit:
     def refuse_launch(self, refusal: Refusal) -> NoReturn:
         """Also for the host's own causes, such as a missing sandbox."""
         self._let_go()
-        fields = {"artifact_digest": self.digest, "command": self._command or None}
+        fields = {"artifact_digest": self.digest, "command": self.command or None}
         with self._gate.log.transaction():
             event = self._event(TrustRefused, **fields, step="launch", refusal=refusal.reason)
             self._gate.log.append(event)
@@ -186,7 +187,8 @@ class Unit:
     def _statement(self, state: TrustState) -> Statement | None:
         assignment = _assigned(state, self.entry, self.digest)
         # A tier is fixed at launch: a process that runs bare is not what a sandboxed entry names.
-        if assignment is None or assignment["tier"] != (self.assignment or assignment)["tier"]:
+        fixed = self.assignment or (assignment if self.observe else None)
+        if assignment is None or fixed is None or assignment["tier"] != fixed["tier"]:
             return None
         return state.statement_of(assignment, self._services, self._own)
 
@@ -242,15 +244,15 @@ class Unit:
 
     def _program(self) -> list[str]:
         """The command up to the first word that is in the artifact; all of it if none is."""
-        for n, word in enumerate(self._command):
+        for n, word in enumerate(self.command):
             path = self._gate.canonical(word) if 0 < len(word) < 4096 and "\0" not in word else ""
             if self.folder and within(path, self.folder) and self._gate.machine.disk.exists(path):
-                return [*self._command[:n], posixpath.relpath(path, self.folder)]
-        return list(self._command)
+                return [*self.command[:n], posixpath.relpath(path, self.folder)]
+        return list(self.command)
 
     def _check_env(self) -> None:
         grants = (self.assignment or {}).get("grants", ())
-        for name in self._env:
+        for name in self.env:
             if self.tier == "untrusted":
                 raise BadInput(f"env: an untrusted unit gets no variable, so not {name!r:.60}")
             if any(grant.get("credential") == name for grant in grants):
@@ -272,7 +274,7 @@ class Unit:
                 references=references or None,
                 services=self._services or None,
                 refusal=refusal.reason if refusal else None,
-                command=self._command or None,
+                command=self.command or None,
             ),
         )
 
