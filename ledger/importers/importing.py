@@ -20,7 +20,16 @@ from ledger.files import (
     require_present,
     walk,
 )
-from ledger.importers import claude_code, codex, governance, holon, holon_overlap, otlp
+from ledger.importers import (
+    claude_code,
+    codex,
+    governance,
+    holon,
+    holon_overlap,
+    opa,
+    opa_records,
+    otlp,
+)
 from ledger.importers.base import Ignored, Importer
 from ledger.importers.holon_index import Index
 from ledger.importers.holon_records import event_stream, is_event_stream
@@ -32,7 +41,7 @@ from ledger.progress import Progress, unwatched
 
 IMPORTERS: dict[str, Importer] = {
     module.IMPORTER.name: module.IMPORTER
-    for module in (claude_code, codex, otlp, governance, holon)
+    for module in (claude_code, codex, otlp, governance, holon, opa)
 }
 PROBLEMS_LISTED_MAX = 100
 _LINES_TO_RECOGNISE = 200
@@ -41,7 +50,7 @@ _RECENT_EVENTS = 20_000
 
 # A fork or a resumed session repeats history under its own time and session. Only these fields
 # say what happened, so only they can be in conflict.
-_SUBSTANCE = frozenset({"type", "tool", "args", "outcome", "result", "text"})
+_SUBSTANCE = frozenset({"type", "tool", "args", "action", "outcome", "result", "text"})
 _TIMESTAMP = re.compile(r'"timestamp": ?"([^"]{1,40})"')
 
 
@@ -178,7 +187,7 @@ def _entries(
         _list_problem(report, line, cause)
 
     def documents() -> Iterable[Document]:
-        for read in _records(file):
+        for read in opa_records.records(file) if importer is opa.IMPORTER else _records(file):
             if isinstance(read, Unreadable):
                 unreadable(*read)
                 continue
@@ -221,6 +230,8 @@ def _recognise(file: InputFile) -> Importer:
             if importer.recognises(read.value):
                 return importer
         cause = cause or f"no known kind of log ({', '.join(IMPORTERS)})"
+    if opa_records.holds_decisions(file):
+        return opa.IMPORTER
     raise BadInput(f"{file.name}: {cause or 'it is empty'}")
 
 

@@ -101,7 +101,7 @@ def import_(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="claude-code, codex, otlp, governance or holon. Default: recognise each",
+            help="claude-code, codex, otlp, governance, holon or opa. Default: recognise each",
         ),
     ] = None,
     ledger: LedgerOption = None,
@@ -109,9 +109,9 @@ def import_(
 ) -> None:
     """Record the logs that your agents already wrote.
 
-    Reads Claude Code transcripts, Codex rollouts, OTLP/JSON traces, governance.end lines, and
-    Holon's events and exports. Run it as often as you like: only what is new is added. What cannot
-    be read is reported, and the rest is kept.
+    Reads Claude Code transcripts, Codex rollouts, OTLP/JSON traces, governance.end lines, Holon's
+    events and exports, and OPA's decision logs. Run it as often as you like: only what is new is
+    added. What cannot be read is reported, and the rest is kept.
 
     \b
     Examples:
