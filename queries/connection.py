@@ -4,7 +4,7 @@ import os
 import tempfile
 import weakref
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from secrets import token_hex
 from typing import IO
@@ -21,9 +21,12 @@ from ledger.times import as_utc, format_time
 from projections.mirror import Mirror
 from queries.dictionary import VIEWS, source
 from queries.git import read_changes, read_commits
+from queries.git_files import Citation, read_files
 from queries.traces import read_spans
 
 Paths = StrPath | Iterable[StrPath]
+
+SLOW_VIEWS = ("git_changes", "cited_files")
 
 
 def connect(
@@ -32,13 +35,13 @@ def connect(
     repos: Paths = (),
     traces: Paths = (),
     as_of: int | str | datetime | None = None,
-    git_changes: bool = True,
+    without: Collection[str] = (),
     progress: Progress = unwatched,
 ) -> duckdb.DuckDBPyConnection:
     """A snapshot of the ledger: connect again to see later events.
 
     `as_of` is a seq, or a time of recording; it is also the "now" by which approvals expire.
-    `git_changes=False` leaves out that view, which takes a diff of every commit in `repos`.
+    `without` leaves out `git_changes`, which takes a diff of every commit, or `cited_files`.
     """
     folder, repos = folder_of(ledger), _listed(repos)
     with folder.open(read_only=True) as log:
@@ -46,7 +49,7 @@ def connect(
         size = log.size()
         last, now = _cutoff(log, size, as_of)
         outside = {"git_commits": read_commits(repos), "spans": read_spans(_listed(traces))}
-        if git_changes:
+        if "git_changes" not in without:
             outside["git_changes"] = read_changes(repos)
         segments = Mirror(log, folder.cache).open(size, progress)
 
@@ -64,10 +67,21 @@ def connect(
     db.execute(f"CREATE MACRO as_of_time() AS TIMESTAMPTZ '{format_time(now)}'")
     for name, table in outside.items():
         _load(db, name, table)
-    for name in ("base_with_repos" if repos else "base_without_repos", "base", *VIEWS):
-        if git_changes or name != "git_changes":
+    for name in ("base_with_repos" if repos else "base_without_repos", "base", "base_citations"):
+        db.execute(source(name))
+    _load_cited_files(db, bool(repos) and "cited_files" not in without)
+    for name in VIEWS:
+        if name not in without:
             db.execute(source(name))
     return db
+
+
+def _load_cited_files(db: duckdb.DuckDBPyConnection, wanted: bool) -> None:
+    query = """SELECT DISTINCT repo, git_commit, cited
+        FROM base.citations JOIN base.git_commits USING (git_commit) WHERE cited IS NOT NULL"""
+    files, blobs = read_files(map(Citation._make, db.execute(query).fetchall() if wanted else ()))
+    _load(db, "git_files", files)
+    _load(db, "git_blobs", blobs)
 
 
 def _cutoff(log: Log, size: int, as_of: int | str | datetime | None) -> tuple[int, datetime]:

@@ -11,7 +11,7 @@ VIEWS = (
     *("admissions", "queue", "call_causes", "transcript"),
     *("assignments", "presentation_facts", "statement_approvals", "statements", "revocations"),
     *("units", "broker_requests"),
-    *("call_commits", "git_commits", "git_changes", "spans"),
+    *("call_commits", "git_commits", "git_changes", "cited_files", "spans"),
 )
 
 _COLUMN = re.compile(r"(\w+),? +-- (.+)$", re.MULTILINE)

@@ -2,14 +2,13 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ledger.errors import BadInput
-from ledger.times import parse_time
 from ledger_app.cli.cells import Json
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import (
@@ -20,6 +19,7 @@ from ledger_app.cli.output import (
     progress_bar,
     say,
 )
+from ledger_app.cli.reading import AsOfOption, RepoOption, TracesOption, connected, interruptibly
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -29,13 +29,9 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_T = TypeVar("_T")
-
 SQL_BYTES_MAX = 2**20
 _LISTED = ("seq", "occurred_at", "type", "capture", "actor")
 _DETAILED = ("id", "recorded_at", "session_id", "trace_id", "git_commit")
-# That view takes a diff of every commit, so it is made only to be read or listed.
-_NEEDS_CHANGES = re.compile(r"git_changes|\bshow\b|information_schema|duckdb_", re.IGNORECASE)
 
 
 @commands.command()
@@ -97,18 +93,9 @@ def rebuild(ledger: LedgerOption = None, form: FormatOption = Format.TABLE) -> N
 @commands.command()
 def sql(
     query: Annotated[str, typer.Argument(help="DuckDB SQL; - reads it from stdin")],
-    repos: Annotated[
-        list[str] | None,
-        typer.Option("--repo", metavar="PATH", help="A Git repository to join. Repeatable."),
-    ] = None,
-    traces: Annotated[
-        list[str] | None,
-        typer.Option("--traces", metavar="PATH", help="OTLP/JSON file or folder. Repeatable."),
-    ] = None,
-    as_of: Annotated[
-        str | None,
-        typer.Option(metavar="SEQ_OR_TIME", help="Answer from what had been recorded by then."),
-    ] = None,
+    repos: RepoOption = None,
+    traces: TracesOption = None,
+    as_of: AsOfOption = None,
     ledger: LedgerOption = None,
     form: FormatOption = Format.TABLE,
 ) -> None:
@@ -126,30 +113,16 @@ def sql(
       ledger sql --as-of 2026-03-01T00:00Z "FROM approvals WHERE status = 'pending'"
       ledger sql - --format csv < report.sql
     """
-    import queries
     from ledger.files import read_text
 
     text = read_text(query, SQL_BYTES_MAX) if query == "-" else query
-    with progress_bar() as progress:
-        db = queries.connect(
-            ledger,
-            repos=repos or (),
-            traces=traces or (),
-            as_of=as_of,
-            git_changes=not repos or bool(_NEEDS_CHANGES.search(text)),
-            progress=progress,
-        )
-    if as_of and not as_of.strip().isdecimal() and parse_time(as_of).tzinfo is None:
-        say(f"warning: --as-of {as_of} has no offset, so UTC was assumed")
-    if as_of and db.execute("SELECT as_of_seq()").fetchone() == (0,):
-        say(f"warning: nothing had been recorded by {as_of}; --as-of goes by recorded_at")
     for view, option, given in (
         ("git_c(ommits|hanges)", "--repo", repos),
         ("spans", "--traces", traces),
     ):
         if not given and (named := re.search(rf"\b{view}\b", text, re.IGNORECASE)):
             say(f"warning: {named[0]} is empty without {option}")
-    with db:
+    with connected(ledger, text, repos=repos, traces=traces, as_of=as_of) as db:
         print_query(db, text, form)
 
 
@@ -159,7 +132,7 @@ def print_query(db: "DuckDBPyConnection", query: str, form: Format) -> None:
     try:
         if not duckdb.extract_statements(query.encode(errors="replace").decode()):
             raise BadInput("the query is empty")
-        _interruptibly(db, lambda: db.execute(query))
+        interruptibly(db, lambda: db.execute(query))
         print_rows([column[0] for column in db.description], _fetched(db), form)
     except duckdb.Error as error:
         hint = 'Try "SHOW TABLES" for the views, and "DESCRIBE tool_calls" for a view\'s columns.'
@@ -167,21 +140,9 @@ def print_query(db: "DuckDBPyConnection", query: str, form: Format) -> None:
         raise BadInput(f"{error}\n{hint}" if lost else str(error)) from None
 
 
-def _interruptibly(db: "DuckDBPyConnection", work: Callable[[], _T]) -> _T:
-    """Left to itself, DuckDB turns Ctrl-C into a RuntimeError, or does not notice it at all."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            return thread.submit(work).result()
-        except KeyboardInterrupt:
-            db.interrupt()
-            raise
-
-
 def _fetched(db: "DuckDBPyConnection") -> Iterator[Row]:
     kinds = [column[1] if "JSON" in str(column[1]) else None for column in db.description]
-    while rows := _interruptibly(db, lambda: db.fetchmany(1024)):
+    while rows := interruptibly(db, lambda: db.fetchmany(1024)):
         yield from (list(map(_marked, row, kinds)) for row in rows)
 
 

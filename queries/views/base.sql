@@ -8,3 +8,21 @@ SELECT
         ELSE coalesce(epoch_us(occurred_at), 9223372036854775807)
     END::HUGEINT * 281474976710656 + seq AS turn
 FROM base.with_full_hashes;
+
+-- Orders events of different streams. An enforced event's time never goes back, so for those it
+-- agrees with seq. NULL where the time is unknown.
+CREATE MACRO moment(occurred_at, seq) AS epoch_us(occurred_at)::HUGEINT * 281474976710656 + seq;
+
+-- Whether a time is in [--from, --to). An unknown time is in every period, so that nothing hides.
+CREATE MACRO in_period(occurred_at) AS
+    coalesce(occurred_at >= getvariable('period_from')::TIMESTAMPTZ, true)
+    AND coalesce(occurred_at < getvariable('period_to')::TIMESTAMPTZ, true);
+
+-- Equality as an approval has it: key order is free, 1 is 1.0, and true is not 1.
+CREATE MACRO base.canonical(value) AS regexp_replace(
+    json_normalize(value), '("(?:[^"\\]|\\.)*")|(?:-(0)|(\d+))\.0([,}\]]|$)', '\1\2\3\4', 'g'
+);
+CREATE MACRO same_json(one, other) AS CASE
+    WHEN one::VARCHAR = other::VARCHAR THEN true
+    ELSE base.canonical(one) = base.canonical(other)
+END;

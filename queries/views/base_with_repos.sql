@@ -7,7 +7,7 @@ WITH mentioned AS (
     SELECT data ->> 'commit' FROM base.mirror WHERE type = 'commit.created'
     UNION
     SELECT unnest((data -> 'evidence_commits')::VARCHAR[]) FROM base.mirror
-    WHERE type = 'call.decided'
+    WHERE type IN ('call.decided', 'authorization.decided')
 )
 SELECT
     recorded,
