@@ -45,9 +45,9 @@ def hearsay(request: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def trace() -> dict[str, str]:
-    """The ids in `TRACEPARENT`. W3C says to ignore an invalid one whole."""
-    found = _TRACEPARENT.fullmatch(os.environ.get("TRACEPARENT", "").strip())
+def trace(traceparent: str = "") -> dict[str, str]:
+    """The ids in it, else in `TRACEPARENT`. W3C says to ignore an invalid one whole."""
+    found = _TRACEPARENT.fullmatch((traceparent or os.environ.get("TRACEPARENT", "")).strip())
     return {"trace_id": found[1], "span_id": found[2]} if found else {}
 
 

@@ -1,0 +1,180 @@
+"""A session's facts, calls and receipts, as the gate takes them."""
+
+import json
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ledger import values
+from ledger.errors import BadInput, LedgerError, Refusal, Refused
+from ledger.gate import proposing
+from ledger.gate.assessing import judge, under_lock
+from ledger.gate.core import Gate, refused
+from ledger.gate.hosted import HostedCalls
+from ledger.gate.requests import CallRequest
+from ledger.gate.units import Unit
+from ledger.governance.calls import denial
+from ledger.importers.base import label
+from ledger.importers.loose import string
+from ledger.integrations import reports
+from ledger.integrations.mcp_proxy import wire
+from ledger.integrations.mcp_proxy.flights import WITHDRAWN, Ending
+from ledger.integrations.mcp_proxy.wire import Fault, Json, Message
+from ledger.trust.admitting import refuse_call
+
+ACTOR = "mcp-client"
+# The refusals for which an operator also stops the server.
+STOPS = ("Revoked", "Closed")
+
+_ROUND = ("inputResponses", "requestState")
+
+
+class Running(NamedTuple):
+    call_id: str
+    began: float
+    # What the client added in each round, which no approval binds.
+    inputs: tuple[Json, ...]
+
+
+class Recorder:
+    def __init__(
+        self, gate: Gate, unit: Unit, actor: str | None = None, on_behalf_of: str | None = None
+    ) -> None:
+        self.entry, self.home = unit.entry, gate.home
+        self._gate, self._unit, self._calls = gate, unit, HostedCalls(gate)
+        self._who = {"actor": actor or ACTOR, "on_behalf_of": on_behalf_of or self._calls.os_user}
+        CallRequest.read(self._who, {"tool": "any", "args": {}})
+        # Calls that wait for the client's input, by the request that may continue them.
+        self._paused: defaultdict[bytes, list[Running]] = defaultdict(list)
+
+    def publish(self, views: dict[str, Json]) -> None:
+        """It returns only if the log now holds exactly these facts."""
+        for projection, facts in views.items():
+            # A view may conflict only until the next is given, so the last word is `standing`'s.
+            with suppress(Refused):
+                self._unit.present(projection, facts)
+        self._unit.standing()
+        if self._unit.observe:
+            return
+        published = self._gate.trust.state().views
+        for projection, facts in views.items():
+            held = published.get((projection, self.entry), ())
+            if not values.same({fact["operation"]: fact["value"] for fact in held}, facts):
+                # A unit that may no longer run publishes nothing.
+                reason = self.stop_reason() or "UnknownArtifact"
+                raise Refused(f"cannot publish: {self.entry} may no longer run", reason)
+
+    def stop_reason(self) -> str | None:
+        """Why an operator wants the entry stopped, if one does."""
+        refusal = refuse_call(self._gate.trust.state(), self.entry)
+        return refusal.reason if refusal and refusal.reason in STOPS else None
+
+    def start(self, call: Message) -> Running:
+        """It returns only if the call may go to the server now."""
+        request = self._request(call)
+        try:
+            request |= self._unit.standing()
+        except Refused:
+            self.deny(call)
+            raise
+        added = {name: call.params[name] for name in _ROUND if name in call.params}
+        inputs = (added,) if added else ()
+        if inputs and (paused := self._resume(call)):
+            paused = paused._replace(inputs=paused.inputs + inputs)
+            if not self._unit.observe:
+                self._judge_again(paused, request)
+            return paused
+        if self._unit.observe:
+            call_id = self._calls.observe(_mended(request))
+        else:
+            call_id = self._calls.before(request).decision.call_id
+        return Running(call_id, time.monotonic(), inputs)
+
+    def deny(self, call: Message) -> LedgerError | None:
+        """Record a call that stands on no statement. Returns the gate's no, or its failure."""
+        unit = self._unit
+        ours = {"entry": unit.entry, "unit_id": unit.unit_id, "artifact_digest": unit.digest}
+        request = self._request(call) | ours | {"statement_digest": "unpublished"}
+        try:
+            self._calls.before(_mended(request))
+        except LedgerError as error:
+            return error
+        return None
+
+    def finish(self, running: Running, call: Message, ending: Ending) -> None:
+        if isinstance(ending, Message) and ending.result.get("resultType") == "input_required":
+            self._paused[_round_key(call, ending.result.get("requestState"))].append(running)
+        else:
+            self._record(running, receipt_of(ending))
+
+    def close(self) -> None:
+        left = "the session ended while the call waited for the client's input"
+        while self._paused:
+            for running in self._paused.popitem()[1]:
+                self._record(running, {"outcome": "interrupted", "result": left})
+
+    def _resume(self, call: Message) -> Running | None:
+        key = _round_key(call, call.params.get("requestState"))
+        waiting = self._paused.pop(key, [])
+        if waiting[1:]:
+            self._paused[key] = waiting[1:]
+        return waiting[0] if waiting else None
+
+    def _judge_again(self, running: Running, request: Json) -> None:
+        """A later round needs no second approval, but any deny since the first stops it."""
+        gate = self._gate
+        found, _ = proposing.survey(gate, CallRequest.read(request, {}))
+        verdict, _ = under_lock(gate, found, lambda found, now: judge(gate, found, now))
+        if verdict.action == "deny":
+            why = Refusal(denial(verdict.rule), f"{verdict.reason} (rule {verdict.rule})")
+            error = refused(running.call_id, "continue", why)
+            self._record(running, {"outcome": "interrupted", "result": str(error)})
+            raise error
+
+    def _record(self, running: Running, receipt: Json) -> None:
+        receipt["elapsed_seconds"] = time.monotonic() - running.began
+        if running.inputs:
+            receipt["host"] = {"inputs": running.inputs}
+        self._calls.finish(running.call_id, reports.recordable(receipt))
+
+    def _request(self, call: Message) -> Json:
+        arguments = call.params.get("arguments")
+        return {
+            **self._who,
+            **reports.trace(string(call.meta.get("traceparent"))),
+            "tool": call.params.get("name"),
+            "args": {} if arguments is None else arguments,
+            "session_id": self._unit.unit_id,
+            "native_id": label(reports.recordable(call.id)),
+        }
+
+
+def check_call(call: Message) -> None:
+    wire.spelled_exactly(call.params, ("name", "arguments", *_ROUND))
+    if not string(call.params.get("name")):
+        raise BadInput("name: should be the name of a tool")
+    if not isinstance(call.params.get("arguments"), dict | None):
+        raise BadInput("arguments: should be an object")
+
+
+def receipt_of(ending: Ending) -> Json:
+    if isinstance(ending, Fault):
+        outcome = "interrupted" if ending is WITHDRAWN else "unknown"
+        return {"outcome": outcome, "result": ending.message}
+    if ending.is_error:
+        return {"outcome": "error", "result": ending.body["error"]}
+    result = ending.result
+    if result.get("resultType") == "task" or ("task" in result and "content" not in result):
+        return {"outcome": "unknown", "result": result, "still_running": True}
+    return {"outcome": "error" if result.get("isError") else "ok", "result": result}
+
+
+def _mended(request: Json) -> Json:
+    """For the record only. What may run is decided on its exact arguments."""
+    return reports.hearsay(reports.recordable(request) | {"workdir": None})
+
+
+def _round_key(call: Message, state: Any) -> bytes:
+    named = [call.params.get("name"), call.params.get("arguments") or {}, state]
+    return json.dumps(named, sort_keys=True).encode()
