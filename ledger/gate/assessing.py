@@ -45,8 +45,11 @@ class Assessment:
 
     @property
     def quorum(self) -> int:
-        # Protection must not lower the quorum either.
-        risks = (self.classified.context.risk_level, self.classified.bare_risk)
+        # Neither protection nor a part that cannot be resolved may lower the quorum.
+        context, bare = self.classified.context, self.classified.bare_risk
+        risks = {context.risk_level, bare}
+        if bare == "unknown" and (context.effect == "execute" or "high" in context.risks):
+            risks.add("high")
         return max(map(self.controls.quorum, risks))
 
 

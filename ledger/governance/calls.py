@@ -20,6 +20,7 @@ from ledger.governance import approvals
 from ledger.governance.approvals import Approval
 from ledger.governance.binding import Bound, qualified
 from ledger.governance.decision import Verdict
+from ledger.governance.names import lineage
 from ledger.governance.people import same_person
 from ledger.governance.policy import ApprovalTerms
 from ledger.times import format_time
@@ -126,12 +127,10 @@ def refuse_grant(call: Call, who: str, terms: ApprovalTerms, now: datetime) -> R
 
 
 def is_agent(call: Call, who: str) -> bool:
-    """A sub-agent is named `parent/own`, and its parent is no more independent than it is."""
+    """The agents above and below it are no more independent than it is."""
     agent = call.decided.actor
-    return (
-        same_person(who, agent)
-        or same_person(who, agent.rpartition("/")[0])
-        or same_person(agent, who.rpartition("/")[0])
+    return any(same_person(who, one) for one in lineage(agent)) or any(
+        same_person(agent, one) for one in lineage(who)
     )
 
 

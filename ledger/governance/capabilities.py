@@ -45,15 +45,15 @@ def fault(
     targets = (
         (*context.resources, call.workdir) if context.effect == "execute" else context.resources
     )
+    # Unknown targets are not no targets.
+    known = bool(targets) and "unknown" not in context.risks
     beyond = {
         "task": task_id != minted.task_id,
         "agent": minted.agent not in (None, call.actor),
         "effect": context.effect not in EFFECTS.get(minted.capability, ()),
         "tool": minted.tools is not None and not named(call.tool, minted.tools),
         "size": minted.max_size is not None and size > minted.max_size,
-        # Unknown targets are not no targets.
-        "targets": minted.paths is not None
-        and (call.bare_risk == "unknown" or not targets or not _all_inside(targets, minted.paths)),
+        "targets": minted.paths is not None and not (known and _all_inside(targets, minted.paths)),
     }
     for part in (part for part, is_beyond in beyond.items() if is_beyond):
         return Verdict("deny", "capability-scope", f"the capability does not cover its {part}")

@@ -8,7 +8,7 @@ from ledger.events import FreezeDeclared
 from ledger.events.fields import Action, Authority
 from ledger.governance import freezes
 from ledger.governance.classification import Effect, Risk, ToolContext
-from ledger.governance.names import named, named_tool
+from ledger.governance.names import lineage, named, named_tool
 from ledger.governance.policy import Autonomy, Policy
 
 _STRICTNESS = {"allow": 0, "audit": 1, "require_approval": 2, "deny": 3}
@@ -78,21 +78,25 @@ def among(call: Classified, effects: tuple[Effect, ...]) -> bool:
 
 def autonomy(policy: Policy, actor: str) -> Autonomy:
     """The agent's own entry, else the longest pattern that fits. A sub-agent has its parent's."""
-    levels = policy.autonomy.agents
-    for name in (actor, actor.partition("/")[0]) if levels else ():
-        if name in levels:
-            return levels[name]
-        if fitting := [pattern for pattern in levels if named(name, [pattern])]:
-            return levels[max(fitting, key=len)]
-    return policy.autonomy.default
+    levels, level = policy.autonomy.agents, policy.autonomy.default
+    inherited: set[str] = set()
+    for name in reversed(lineage(actor)) if levels else ():
+        # A pattern that fits its parent too, as `*` does, says nothing new of a sub-agent.
+        fitting = [key for key in levels if key not in inherited and named(name, [key])]
+        inherited.update(fitting)
+        if fitting:
+            own = [key for key in fitting if key.lower() == name.lower()]
+            level = levels[max(own or fitting, key=len)]
+    return level
 
 
 def _by_table(policy: Policy, call: Classified, risk: Risk) -> Verdict:
     action = policy.rules.get(risk) or policy.rules.get("unknown") or "require_approval"
     by_risk = Verdict(action, f"risk-{risk}", f"its risk is {risk}")
     effect = call.context.effect
-    if (risk, effect) == ("unknown", "execute") and action in ("allow", "audit"):
-        # Or `rm a; $X` would run alone where `rm a` does not.
+    runs_alone = effect == "execute" and action in ("allow", "audit")
+    if risk == "unknown" and (runs_alone or "high" in call.context.risks):
+        # Or `rm a; $X` would get further than `rm a` does.
         high = Verdict(policy.rules.get("high", action), "risk-high", "it may be of high risk")
         by_risk = _strictest(by_risk, high)
     if effect not in policy.effects:

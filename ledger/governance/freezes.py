@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ledger.events import FreezeDeclared, FreezeLifted, Record
 from ledger.governance.classification import ToolContext
-from ledger.governance.names import inside, named, named_tool
+from ledger.governance.names import inside, lineage, named, named_tool
 
 
 def fold(records: Iterable[Record]) -> dict[str, FreezeDeclared]:
@@ -21,12 +21,13 @@ def fold(records: Iterable[Record]) -> dict[str, FreezeDeclared]:
 def stops(freeze: FreezeDeclared, actor: str, tool: str, workdir: str, call: ToolContext) -> bool:
     if (
         call.effect == "read"
-        or (freeze.agents and not named(actor, freeze.agents))
+        or (freeze.agents and not any(named(one, freeze.agents) for one in lineage(actor)))
         or (freeze.tools and not named_tool(tool, freeze.tools))
     ):
         return False
     # A call whose targets are not known may touch anything.
-    if not freeze.paths or call.risk_level == "unknown":
+    unnamed = call.effect in ("write", "manage_capability") and not call.resources
+    if not freeze.paths or unnamed or "unknown" in call.risks:
         return True
     targets = (*call.resources, workdir) if call.effect == "execute" else call.resources
     return any(inside(target, freeze.paths) for target in targets) or any(

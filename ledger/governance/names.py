@@ -13,6 +13,12 @@ def named(name: str, patterns: Iterable[str]) -> bool:
     return any(name == (one := pattern.lower()) or fnmatchcase(name, one) for pattern in patterns)
 
 
+def lineage(agent: str) -> list[str]:
+    """The agent, then each one above it. A sub-agent is named `parent/own`."""
+    parts = agent.split("/")
+    return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]
+
+
 def named_tool(tool: str, patterns: Iterable[str]) -> bool:
     """For prohibitions: a tool is also known by its own name, whichever MCP server offers it."""
     patterns = tuple(patterns)

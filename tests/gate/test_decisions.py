@@ -225,3 +225,57 @@ def test_a_freeze_is_declared_once_and_lifted_by_its_name(desk):
     with pytest.raises(BadInput, match="those in force are f"):
         freezes.lift("g", who="grace")
     assert [one.name for one in freezes.active()] == ["f"]
+
+
+def shell(command):
+    return {"tool": "terminal", "args": {"command": command}}
+
+
+@pytest.mark.parametrize(
+    ("actor", "action"),
+    [("bot", "deny"), ("bot/a", "deny"), ("Bot/a/b", "deny"), ("bots/a", "audit")],
+)
+def test_freezing_an_agent_freezes_its_sub_agents(desk, actor, action):
+    desk.ledger.freezes.declare("stop", who="grace", agents="bot")
+    assert desk.propose(WRITE, actor=actor).action == action
+
+
+@pytest.mark.parametrize(
+    "call", [shell("cat skills/a; rm $X"), {"tool": "close_books", "args": {"year": 2026}}]
+)
+def test_a_frozen_path_stops_a_change_whose_targets_are_not_known(desk, call):
+    desk.activate(tools={"close_books": {"effect": "write"}})
+    desk.ledger.freezes.declare("books", who="grace", paths=desk.work / "accounts")
+    assert verdict(desk, call) == ("deny", "freeze")
+
+
+@pytest.mark.parametrize(
+    ("actor", "rule"),
+    [
+        ("new/a/b", "autonomy-supervised"),
+        ("NEW", "autonomy-supervised"),
+        ("team/new/a", "autonomy-supervised"),
+        ("old/a", "autonomy-cautious"),
+        ("old", "risk-medium"),
+        ("newer/a", "risk-medium"),
+    ],
+)
+def test_a_wide_pattern_does_not_free_a_sub_agent_from_its_parents_level(desk, actor, rule):
+    watched = {"new": "supervised", "team/new": "supervised", "old/*": "cautious"}
+    desk.activate(autonomy={"agents": {"*": "full", "new*": "full", **watched}})
+    assert desk.propose(WRITE, actor=actor).rule == rule
+
+
+@pytest.mark.parametrize(("actor", "who"), [("bot/a/b", "bot"), ("bot", "bot/a/b")])
+def test_no_agent_above_or_below_the_caller_can_approve(desk, actor, who):
+    call_id = desk.propose(SEND, actor=actor).call_id
+    assert refusal(desk.approvals.grant, call_id, who=who) == "self_approval"
+
+
+def test_a_part_that_cannot_be_resolved_lowers_neither_a_deny_nor_a_quorum(desk):
+    desk.activate(rules=POLICY["rules"] | {"high": "deny"})
+    assert verdict(desk, shell("rm a; frobnicate")) == ("deny", "risk-high")
+    assert verdict(desk, shell("frobnicate")) == ("require_approval", "risk-unknown")
+    desk.activate(approval={"quorum": {"high": 2}})
+    calls = (shell("rm a; frobnicate"), shell("$X a"), UNKNOWN)
+    assert [desk.approvals.get(desk.propose(call).call_id).quorum for call in calls] == [2, 2, 1]

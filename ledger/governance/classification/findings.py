@@ -157,6 +157,7 @@ class Findings:
             tuple(sorted(self._protected)),
             tuple(sorted(self._written)),
             tuple(gravest[: limits.REASONS]),
+            frozenset(self._reasons.values()),
         )
 
     def _touch(self, full: str, access: Access) -> None:

@@ -61,3 +61,5 @@ class ToolContext:
     protected_resources: tuple[str, ...]
     written: tuple[str, ...]
     reasons: tuple[str, ...]
+    # Those of its parts, which `risk_level` hides behind the gravest.
+    risks: frozenset[Risk]
