@@ -4,7 +4,7 @@ import os
 import tempfile
 import weakref
 from bisect import bisect_right
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from secrets import token_hex
 from typing import IO
@@ -19,6 +19,7 @@ from ledger.log.application import Log
 from ledger.progress import Progress, unwatched
 from ledger.times import as_utc, format_time
 from projections.mirror import Mirror
+from queries.attachments import attach_files
 from queries.dictionary import VIEWS, source
 from queries.git import read_changes, read_commits
 from queries.git_files import Citation, read_files
@@ -34,12 +35,14 @@ def connect(
     *,
     repos: Paths = (),
     traces: Paths = (),
+    attach: Mapping[str, StrPath] | None = None,
     as_of: int | str | datetime | None = None,
     without: Collection[str] = (),
     progress: Progress = unwatched,
 ) -> duckdb.DuckDBPyConnection:
     """A snapshot of the ledger: connect again to see later events.
 
+    `attach` gives CSV, Parquet or SQLite files the names by which to query them.
     `as_of` is a seq, or a time of recording; it is also the "now" by which approvals expire.
     `without` leaves out `git_changes`, which takes a diff of every commit, or `cited_files`.
     """
@@ -73,6 +76,7 @@ def connect(
     for name in VIEWS:
         if name not in without:
             db.execute(source(name))
+    attach_files(db, attach or {})
     return db
 
 

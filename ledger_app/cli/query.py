@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from textwrap import wrap
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,13 +20,21 @@ from ledger_app.cli.output import (
     progress_bar,
     say,
 )
-from ledger_app.cli.reading import AsOfOption, RepoOption, TracesOption, connected, interruptibly
+from ledger_app.cli.reading import (
+    AsOfOption,
+    AttachOption,
+    RepoOption,
+    TracesOption,
+    connected,
+    interruptibly,
+)
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
     from duckdb.sqltypes import DuckDBPyType
 
     from ledger.log.rows import Row as StoredRow
+    from queries.dictionary import View
 
 commands = typer.Typer()
 
@@ -95,21 +104,22 @@ def sql(
     query: Annotated[str, typer.Argument(help="DuckDB SQL; - reads it from stdin")],
     repos: RepoOption = None,
     traces: TracesOption = None,
+    attach: AttachOption = None,
     as_of: AsOfOption = None,
     ledger: LedgerOption = None,
     form: FormatOption = Format.TABLE,
 ) -> None:
     """Ask in SQL.
 
-    Start from the views events, tool_calls, approvals and admissions; "SHOW TABLES" lists all.
+    Start from the views events, tool_calls, approvals and admissions; `ledger schema` has all.
     git_commits and git_changes need --repo, and spans needs --traces.
 
     \b
     Examples:
-      ledger sql "DESCRIBE tool_calls"
       ledger sql "SELECT tool, args FROM tool_calls WHERE outcome IN ('rejected', 'denied')"
       ledger sql --repo . "SELECT call_id, relation, subject
           FROM call_commits LEFT JOIN git_commits USING (git_commit)"
+      ledger sql --attach orders=orders.csv "FROM tool_calls JOIN orders USING (trace_id)"
       ledger sql --as-of 2026-03-01T00:00Z "FROM approvals WHERE status = 'pending'"
       ledger sql - --format csv < report.sql
     """
@@ -122,8 +132,48 @@ def sql(
     ):
         if not given and (named := re.search(rf"\b{view}\b", text, re.IGNORECASE)):
             say(f"warning: {named[0]} is empty without {option}")
-    with connected(ledger, text, repos=repos, traces=traces, as_of=as_of) as db:
+    with connected(ledger, text, repos=repos, traces=traces, attach=attach, as_of=as_of) as db:
         print_query(db, text, form)
+
+
+@commands.command()
+def schema(
+    view: Annotated[str | None, typer.Argument(help="Only this view. Default: all")] = None,
+    ledger: Annotated[str | None, typer.Option(hidden=True)] = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """List the views, and each column's type and meaning. It needs no ledger.
+
+    \b
+    Examples:
+      ledger schema tool_calls
+      ledger schema --format csv > columns.csv
+    """
+    from queries.column_types import column_types
+    from queries.dictionary import VIEWS, describe
+
+    if view is not None and view.lower() not in VIEWS:
+        raise BadInput(f"no view is named {view!r:.60}; there are {', '.join(VIEWS)}")
+    views = [describe(name) for name in ([view.lower()] if view else VIEWS)]
+    types = column_types()
+    if form is Format.TABLE:
+        print_result({}, form, "\n\n".join(_described(one, types[one.name]) for one in views))
+        return
+    rows = (
+        (one.name, column, types[one.name][column], meaning, one.meaning)
+        for one in views
+        for column, meaning in one.columns.items()
+    )
+    print_rows(("view", "column", "type", "meaning", "view_meaning"), rows, form)
+
+
+def _described(view: "View", types: dict[str, str]) -> str:
+    """Not a table, which would cut the meanings short on a narrow screen."""
+    lines = [view.name, *wrap(view.meaning, 100, initial_indent="  ", subsequent_indent="  "), ""]
+    names, kinds = max(map(len, types)), max(map(len, types.values()))
+    for column, meaning in view.columns.items():
+        lines.append(f"  {column:{names}}  {types[column]:{kinds}}  {meaning}")
+    return "\n".join(lines)
 
 
 def print_query(db: "DuckDBPyConnection", query: str, form: Format) -> None:
@@ -135,9 +185,7 @@ def print_query(db: "DuckDBPyConnection", query: str, form: Format) -> None:
         interruptibly(db, lambda: db.execute(query))
         print_rows([column[0] for column in db.description], _fetched(db), form)
     except duckdb.Error as error:
-        hint = 'Try "SHOW TABLES" for the views, and "DESCRIBE tool_calls" for a view\'s columns.'
-        lost = isinstance(error, duckdb.CatalogException | duckdb.BinderException)
-        raise BadInput(f"{error}\n{hint}" if lost else str(error)) from None
+        raise BadInput(f"{error}\n`ledger schema` lists every view and column.") from None
 
 
 def _fetched(db: "DuckDBPyConnection") -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """What the commands that ask questions share: their options, and the connection."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from ledger.errors import naming
+from ledger.errors import BadInput, naming
 from ledger.times import as_utc, parse_time
 from ledger_app.cli.output import progress_bar, say
 
@@ -22,6 +23,10 @@ RepoOption = Annotated[
 TracesOption = Annotated[
     list[str] | None,
     typer.Option("--traces", metavar="PATH", help="OTLP/JSON file or folder. Repeatable."),
+]
+AttachOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=FILE", help="A CSV, Parquet or SQLite file to join. Repeatable."),
 ]
 AsOfOption = Annotated[
     str | None,
@@ -48,6 +53,7 @@ def connected(
     *,
     repos: list[str] | None = None,
     traces: list[str] | None = None,
+    attach: list[str] | None = None,
     as_of: str | None = None,
 ) -> Iterator["DuckDBPyConnection"]:
     """A connection to ask `sql` of. Views that are slow to load and that it lacks are left out."""
@@ -60,6 +66,7 @@ def connected(
             ledger,
             repos=repos or (),
             traces=traces or (),
+            attach=_files_by_name(attach or []),
             as_of=as_of,
             without=unnamed if repos and not _LISTS_VIEWS.search(sql) else (),
             progress=progress,
@@ -70,6 +77,19 @@ def connected(
         say(f"warning: nothing had been recorded by {as_of}; --as-of goes by recorded_at")
     with db:
         yield db
+
+
+def _files_by_name(options: list[str]) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for option in options:
+        name, _, path = option.partition("=")
+        if not path:
+            raise BadInput(f"--attach {option}: write NAME=FILE, as in orders=orders.csv")
+        if name in files:
+            raise BadInput(f"--attach: the name {name} is given twice")
+        # A shell does not expand ~ in the middle of a word.
+        files[name] = os.path.expanduser(path)  # noqa: PTH111 (never raises)
+    return files
 
 
 def time_of(option: str, text: str | None) -> datetime | None:

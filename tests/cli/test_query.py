@@ -108,7 +108,7 @@ def test_as_of_a_seq_or_a_time(cli, ledger, as_of, count, warning):
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
-        (["FROM toolcalls"], "SHOW TABLES"),
+        (["FROM toolcalls"], "ledger schema"),
         (["FROM events", "--as-of", "yesterday"], "'yesterday' is not an ISO 8601 time"),
         (["FROM events", "--repo", "typo"], "typo: No such file"),
         (["FROM events", "--repo", ""], "a path is empty"),
