@@ -83,6 +83,7 @@ sed 's/[^/]*$//' a.py; sed -n '/[[:space:]/]/p' a.py
 python3 - <<'E' 2>&1 | head⏎print(1)⏎E
 tar -tzf a.tgz; unzip -l a.zip; gh pr view 3 --json title
 ledger --help; ledger --ledger x log; ledger approvals list; ledger approvals grant --help
+ledger approvals wait x --timeout 60
 ls \⏎  -la; echo é `pwd`; ! grep -q x a.py
 """
 CHANGES = r"""

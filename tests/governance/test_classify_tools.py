@@ -95,6 +95,44 @@ def test_a_workdir_argument_moves_relative_paths(work):
     assert call("exec_command", args, work).written == (f"{work}/.hermes/skills/a",)
 
 
+@pytest.mark.parametrize(
+    ("tool", "args"),
+    [
+        ("write_file", {"path": ".hermes/skills/a", "workdir": "elsewhere"}),
+        ("terminal", {"command": "cat .hermes/skills/a", "cwd": "elsewhere"}),
+        ("Bash", {"command": "cat .hermes/skills/a", "workdir": "elsewhere"}),
+    ],
+)
+def test_a_folder_that_the_tool_may_ignore_hides_nothing(tool, args, work):
+    context = call(tool, args, work)
+    assert context.protected_resources == (f"{work}/.hermes/skills/a",)
+    assert f"{work}/elsewhere/.hermes/skills/a" in context.resources
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "protected"),
+    [
+        ("get_file", {"location": "link/a"}, [".hermes/skills/demo/a"]),
+        ("list_files", {"root": ".ledger"}, [".ledger"]),
+        ("edit_file", {"path": "a", "edits": [{"path": "~/.ledger/a"}]}, [".ledger/a"]),
+        ("write_file", {"path": "a", "options": {"to": ".hermes/skills"}}, [".hermes/skills"]),
+        ("write_file", {"path": ".gitignore", "content": ".ledger"}, []),
+        ("MultiEdit", {"file_path": "a", "edits": [{"new_string": ".ledger/"}]}, []),
+        ("Grep", {"pattern": ".hermes/skills"}, []),
+        ("get_issue", {"repo": "acme/site"}, []),
+    ],
+)
+def test_a_protected_path_counts_under_any_name_but_not_as_text(tool, args, protected, work):
+    context = call(tool, args, work)
+    assert list(context.protected_resources) == [f"{work}/{path}" for path in protected]
+    assert context.risk_level != "unknown"
+
+
+def test_an_accent_is_protected_however_it_is_composed(work):
+    scope, args = Scope((f"{work}/caf\u00e9",)), {"path": "cafe\u0301/a"}
+    assert classify("write_file", args, str(work), scope, LocalDisk()).risk_level == "critical"
+
+
 def test_a_patch_writes_every_file_that_it_names(work):
     patch = "*** Begin Patch\n*** Update File: a\n*** Move to: b\n+x\n*** Delete File: link\n"
     written = (f"{work}/a", f"{work}/b", f"{work}/link")

@@ -17,6 +17,13 @@ _PATHS = frozenset(
 _AMBIGUOUS = frozenset({"target", "source", "src"})
 _SOURCES = frozenset({"source", "src", "sourcepath"})
 _URLS = frozenset({"url", "urls", "uri", "endpoint", "webhookurl", "imageurl"})
+# Text that is stored, sent, searched for or run. It may spell a path, and does not open it.
+_PROSE = frozenset(
+    """content contents text filetext body message subject title description prompt query pattern
+    regex glob fileglob include exclude excludepatterns oldstring newstring oldstr newstr oldtext
+    newtext newsource patch diff input command cmd code script chars""".split()  # noqa: SIM905
+)
+_FOLDERS = ("workdir", "cwd")
 _PATCHED = re.compile(
     r"^[ \t]*\*\*\*[ \t]*(Add File|Update File|Delete File|Move File|Move to):(.*)", re.MULTILINE
 )
@@ -24,7 +31,7 @@ _DIFFED = re.compile(r"^(?:(?:---|\+\+\+) |(?:rename|copy) (?:from|to) )([^\t\r\
 
 
 def working_folder(args: Mapping[str, Any], workdir: str, found: Findings) -> str | None:
-    given = [args[key] for key in ("workdir", "cwd") if args.get(key) not in (None, "")]
+    given = [args[key] for key in _FOLDERS if args.get(key) not in (None, "")]
     if not given:
         return workdir
     if not isinstance(given[0], str) or given[0] != given[-1]:
@@ -60,7 +67,25 @@ def named_paths(
                 found.url(text.strip(), access)
         elif word in _AMBIGUOUS and isinstance(value, str):
             touch(value, folder, "mention", found)
+        elif word not in _PROSE and key not in _FOLDERS:
+            _mentioned(value, folder, found)
     return named
+
+
+def _mentioned(value: Any, folder: str | None, found: Findings) -> None:
+    """A tool may take a path under any name, and at any depth."""
+    if isinstance(value, Mapping):
+        for key, member in value.items():
+            if str(key).lower().replace("_", "") not in _PROSE:
+                _mentioned(member, folder, found)
+    elif isinstance(value, list | tuple):
+        for member in value:
+            _mentioned(member, folder, found)
+    elif isinstance(value, str) and "\n" not in value:
+        if value[:6].lower() == "file:/":
+            found.url(value)
+        elif "/" in value or (folder and value in found.protection.towards(folder)):
+            found.path(absolute(value, "", found.disk), folder, "mention")
 
 
 def touch(text: str, folder: str | None, access: Access, found: Findings) -> None:

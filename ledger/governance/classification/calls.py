@@ -72,7 +72,22 @@ def _examine(
             found.unknown("the arguments are not an object")
         return
     folder = working_folder(args, workdir, found)
-    if parsed:
+    _examine_in(folder, tool, kind, custom, args, found)
+    # The agent can add a folder that the tool ignores, so the host's own counts too.
+    takes_workdir = kind == "shell" and tool.lower() != "bash" and args.get("workdir")
+    if folder not in (None, workdir) and not takes_workdir:
+        _examine_in(workdir, tool, kind, custom, args, found)
+
+
+def _examine_in(
+    folder: str | None,
+    tool: str,
+    kind: Kind,
+    custom: ToolClass | None,
+    args: Mapping[str, Any],
+    found: Findings,
+) -> None:
+    if kind in ("shell", "python"):
         with found.vouched(custom is not None):
             _program(kind, args, folder, found)
     elif kind == "keys" and not custom and args.get("chars") not in (None, "", "\x03"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from unicodedata import normalize
 
 from ledger.governance.classification.model import Disk, Scope
 from ledger.governance.classification.paths import entry, tidy, within
@@ -24,14 +25,13 @@ class Protection:
         return found
 
     def covers(self, path: str) -> bool:
-        # Case is ignored, as the default file system of macOS ignores it.
-        folded = path.casefold()
-        return any(within(folded, root.casefold()) for root in self.roots)
+        folded = _folded(path)
+        return any(within(folded, _folded(root)) for root in self.roots)
 
     def depends_on(self, path: str) -> bool:
         """Whether replacing this path takes a root with it: an ancestor, or a link on the way."""
-        folded = path.casefold()
-        return any(within(step.casefold(), folded) for step in self._steps())
+        folded = _folded(path)
+        return any(within(_folded(step), folded) for step in self._steps())
 
     def towards(self, folder: str) -> set[str]:
         """The names in a real folder that lead to a root, whether or not they exist yet."""
@@ -45,3 +45,8 @@ class Protection:
             while root != real and root:
                 yield entry(root, self._disk)
                 root = root.rpartition("/")[0]
+
+
+def _folded(path: str) -> str:
+    """The default file system of macOS ignores case, and how an accent is composed."""
+    return normalize("NFD", path).casefold()

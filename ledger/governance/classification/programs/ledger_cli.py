@@ -10,7 +10,7 @@ from ledger.governance.classification.invocation import Arg, Invocation, Program
 
 _READS = ("log", "key", "verify", "schema", "check", "explain", "timeline", "blame", "what-if")
 _READING_ACTIONS = {
-    "approvals": ("list", "show"),
+    "approvals": ("list", "show", "wait"),
     "policy": ("show", "check"),
     "queue": ("list",),
     "trust": ("check", "statement"),
