@@ -36,6 +36,9 @@ class Ingress(_Model):
 
     surface: _Word[Surface]
     context: _Word[Context]
+    session_id: Label | None = None
+    subjects: tuple[Label, ...] | None = None
+    visibility: Visibility | None = None
 
 
 class _Origin(BaseModel):

@@ -80,12 +80,13 @@ def authority(envelope: Envelope) -> Authority:
 
 
 def believed(envelope: Envelope, ingress: Ingress) -> tuple[Envelope, dict[str, Any]]:
-    """The envelope without what its sender may not say, and what was taken out."""
+    """The envelope as the host would have it, and what its sender was not allowed to say."""
     names: tuple[str, ...] = () if _is_the_runtimes(envelope, ingress) else _RUNTIMES_ALONE
     if ingress.context in OUTSIDE:
         names += _HOSTS_ALONE
     taken = {name: value for name in names if (value := getattr(envelope, name)) is not None}
-    return envelope.model_copy(update=dict.fromkeys(taken)), taken
+    stated = ingress.model_dump(exclude={"surface", "context"}, exclude_none=True)
+    return envelope.model_copy(update=dict.fromkeys(taken) | stated), taken
 
 
 def labels(envelope: Envelope, ingress: Ingress) -> dict[str, Any]:

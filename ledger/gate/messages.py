@@ -8,7 +8,7 @@ from ledger.admission import ingress as rules
 from ledger.admission.envelope import CAUSES_MAX, Envelope, Ingress
 from ledger.admission.message import Message, message_of
 from ledger.admission.vocabulary import lowest
-from ledger.errors import BadInput, Refused
+from ledger.errors import BadInput, Conflict, Refusal, Refused
 from ledger.events import MessageAdmitted, MessageRefused, Record
 from ledger.events.fields import Authority, validated
 from ledger.events.messages import admission_id
@@ -25,13 +25,23 @@ class Messages:
         self._gate = gate
 
     def admit(
-        self, envelope: Mapping[str, Any], *, surface: str, context: str, queue: bool = True
+        self,
+        envelope: Mapping[str, Any],
+        *,
+        surface: str,
+        context: str,
+        queue: bool = True,
+        session_id: str | None = None,
+        subjects: Sequence[str] | None = None,
+        visibility: str | None = None,
     ) -> Message:
         """Label a message and queue it, or record why not and raise `Refused`.
 
-        `surface` and `context` are the host's own knowledge: never take them from the message.
+        The keywords are the host's own knowledge: never take them from the message.
         """
-        return self._admit(envelope, surface, context, queue)
+        stated = {"session_id": session_id, "subjects": subjects, "visibility": visibility}
+        ingress = validated(Ingress, {"surface": surface, "context": context, **stated})
+        return self._admit(envelope, ingress, queue)
 
     def admit_result(self, call_id: str, /, *, queue: bool = False, **fields: Any) -> Message:
         """Admit what a finished call returned, as outside evidence that the call caused."""
@@ -52,7 +62,7 @@ class Messages:
             "authority_class": "external_evidence",
             "caused_by": [call_id],
         }
-        return self._admit(envelope, "task_rejoin", "runtime_owned", queue)
+        return self._admit(envelope, Ingress(surface="task_rejoin", context="runtime_owned"), queue)
 
     def merge(
         self, message_ids: Sequence[str], /, *, queue: bool = False, **fields: Any
@@ -74,7 +84,8 @@ class Messages:
             "caused_by": parts,
         }
         merged = {"parts": parts, "lowest_authority": least}
-        return self._admit(envelope, "runtime_system", "runtime_owned", queue, merged)
+        ingress = Ingress(surface="runtime_system", context="runtime_owned")
+        return self._admit(envelope, ingress, queue, merged)
 
     def get(self, message_id: str) -> Message:
         return message_at(self._gate, _known_record(self._gate, message_id))
@@ -82,39 +93,52 @@ class Messages:
     def _admit(
         self,
         given: Mapping[str, Any],
-        surface: str,
-        context: str,
+        ingress: Ingress,
         queue: bool,
         merged: Mapping[str, Any] = {},
     ) -> Message:
-        gate, ingress = self._gate, validated(Ingress, {"surface": surface, "context": context})
+        gate = self._gate
         envelope, rest = Envelope.read(given, ingress)
         if refusal := rules.refusal(envelope, rest, ingress):
-            with gate.log.transaction():
-                refused = gate.event(
-                    MessageRefused,
-                    gate.log.now_in_transaction(),
-                    actor="unknown",
-                    actor_kind="service",
-                    refusal=refusal.reason,
-                    agent_id=envelope.agent_id,
-                    kind=envelope.kind,
-                    origin=envelope.origin.kind,
-                    delivery_surface=ingress.surface,
-                    admission_context=ingress.context,
-                    attempted=values.exact(given),
-                )
-                gate.log.append(refused)
-            raise Refused(f"the message is refused: {refusal.message}", refusal.reason)
+            raise self._refuse(given, envelope, ingress, refusal)
         fields = admission_fields(gate, envelope, rest, ingress)
         fields |= {"queued": queue or None, **merged}
-        with gate.log.transaction():
-            # The time is ours and not the sender's, so a retry must not differ by it.
-            first = gate.log.find("enforced", fields["id"])
-            now = first.event.occurred_at if first else gate.log.now_in_transaction()
-            event = gate.event(MessageAdmitted, now, **fields)
-            [(seq, _, _)] = gate.log.append(event)
+        try:
+            with gate.log.transaction():
+                # The time is ours and not the sender's, so a retry must not differ by it.
+                first = gate.log.find("enforced", fields["id"])
+                now = first.event.occurred_at if first else gate.log.now_in_transaction()
+                event = gate.event(MessageAdmitted, now, **fields)
+                [(seq, _, _)] = gate.log.append(event)
+        except Conflict as conflict:
+            raise self._refuse(
+                given, envelope, ingress, Refusal("id_taken", f"{conflict}")
+            ) from None
         return message_at(gate, first or Record(seq, 1, now, event))  # type: ignore[arg-type]
+
+    def _refuse(
+        self, given: Mapping[str, Any], envelope: Envelope, ingress: Ingress, refusal: Refusal
+    ) -> Refused:
+        gate, (believed, _) = self._gate, rules.believed(envelope, ingress)
+        with gate.log.transaction():
+            refused = gate.event(
+                MessageRefused,
+                gate.log.now_in_transaction(),
+                actor="unknown",
+                actor_kind="service",
+                refusal=refusal.reason,
+                agent_id=envelope.agent_id,
+                kind=envelope.kind,
+                origin=envelope.origin.kind,
+                delivery_surface=ingress.surface,
+                admission_context=ingress.context,
+                # Its body is kept, so an erasure must be able to find it.
+                session_id=believed.session_id,
+                subjects=believed.subjects,
+                attempted=values.exact(given),
+            )
+            gate.log.append(refused)
+        return Refused(f"the message is refused: {refusal.message}", refusal.reason)
 
 
 def admission_fields(

@@ -22,7 +22,9 @@ def start(gate: Gate, call_id: str, request: StartRequest) -> CallDecided:
         with gate.log.transaction():
             unknown = Refusal("unknown_call", "no such call was proposed to this ledger")
             who = {"actor": request.actor or "unknown", "actor_kind": "agent"}
-            error = gate.refuse(call_id, "start", unknown, attempted=_tried(request), **who)
+            # Its arguments are kept, so an erasure must be able to find them.
+            tags = {"session_id": request.session_id, "subjects": request.subjects}
+            error = gate.refuse(call_id, "start", unknown, attempted=_tried(request), **who, **tags)
         raise error
     decided = call.decided
     workdir = proposing.absolute_workdir(gate, request.workdir or decided.workdir)

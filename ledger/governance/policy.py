@@ -22,12 +22,27 @@ def _lower(value: object) -> object:
 
 
 def _plain_path(path: str) -> str:
-    if re.search(r"[*?$\\]|^~[^/]|^\s|\s$", path):
+    if re.search(r"[*?$\\]|\{.*,.*\}|://|^~[^/]|^\s|\s$", path):
         raise ValueError(
             f"{path!r:.80} would protect nothing: name a file or folder, with no pattern, "
-            "variable or backslash"
+            "URL, variable or backslash"
         )
     return path
+
+
+def _tool_name(name: str) -> str:
+    if re.search(r"[(,]", name):
+        raise ValueError(
+            f"{name!r:.80} would deny nothing: give one tool's name in each entry. "
+            "A shell command is rated under commands"
+        )
+    return name
+
+
+def _first_words(command: str) -> str:
+    if "*" in command:
+        raise ValueError("would match nothing: give the command's first words, with no pattern")
+    return command
 
 
 def _for_every_risk(value: object) -> object:
@@ -81,11 +96,11 @@ class Review(_Section):
 
 class Policy(_Section):
     protected_paths: tuple[Annotated[Label, AfterValidator(_plain_path)], ...] = ()
-    hard_deny_tools: tuple[_AnyCase[Label], ...] = ()
+    hard_deny_tools: tuple[Annotated[_AnyCase[Label], AfterValidator(_tool_name)], ...] = ()
     rules: dict[_AnyCase[Risk], _AnyCase[Action]] = {}
     effects: dict[_AnyCase[Effect], _AnyCase[Action]] = {}
     tools: dict[_AnyCase[Label], OwnTool] = {}
-    commands: dict[Label, _AnyCase[Risk]] = {}
+    commands: dict[Annotated[Label, AfterValidator(_first_words)], _AnyCase[Risk]] = {}
     approval: ApprovalTerms = Field(default_factory=ApprovalTerms)
     autonomy: AutonomyLevels = Field(default_factory=AutonomyLevels)
     review: Review = Field(default_factory=Review)
@@ -109,7 +124,8 @@ def parse_policy(text: str) -> Policy:
         given = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise BadInput(f"{place}not valid YAML: {error.problem}") from None
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        raise BadInput(f"{place}not valid YAML: {cause}") from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise BadInput(f"not valid YAML: {str(error).splitlines()[0]:.200}") from None
     if not isinstance(given, dict):

@@ -40,7 +40,9 @@ def propose(
       echo '{"tool": "terminal", "args": {"command": "rm -rf build"}, "actor": "bot"}' |
           ledger call propose - --format json
     """
-    request = read_object(file)
+    from ledger.gate.requests import CallRequest
+
+    request = read_object(file, lambda given: CallRequest.read(given, {}))
     with gate(ledger, form) as opened:
         decision = opened.calls.propose(request)
     print_result(vars(decision), form)
@@ -60,7 +62,9 @@ def start(
     Example:
       ledger call start call_19b5 call.json && ./run-the-tool
     """
-    request = read_object(file)
+    from ledger.gate.requests import StartRequest
+
+    request = read_object(file, lambda given: StartRequest.read(given, {}))
     with gate(ledger, form) as opened:
         opened.calls.start(call_id, request)
     print_result({"ok": True, "call_id": call_id}, form, f"Started {call_id}.")
@@ -81,7 +85,9 @@ def finish(
     Example:
       echo '{"outcome": "ok", "exit_code": 0}' | ledger call finish call_19b5 -
     """
-    receipt = read_object(file)
+    from ledger.gate.requests import Receipt
+
+    receipt = read_object(file, lambda given: Receipt.read(given, {}))
     with gate(ledger, form) as opened:
         seq = opened.calls.finish(call_id, receipt)
     print_result({"ok": True, "call_id": call_id, "seq": seq}, form, f"Recorded as event {seq}.")

@@ -1,12 +1,13 @@
 """Commands for the operator: the policy and freezes."""
 
+import os
 from typing import Annotated
 
 import typer
 
 from ledger_app.cli.governing import ReasonOption, WhoOption, gate, group
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
-from ledger_app.cli.output import print_result, print_rows
+from ledger_app.cli.output import print_result, print_rows, say
 
 policy = group("Check, activate and show the policy that decides tool calls.")
 freeze = group("Stop every call that does more than read, and lift that again.")
@@ -32,8 +33,13 @@ def activate(
     Example:
       ledger policy activate policy.yaml --who grace
     """
+    from ledger.governance.policy import parse_policy
+
     with gate(ledger, form) as opened:
         active = opened.policy.activate(file, who=who, root=root)
+    relative = [path for path in parse_policy(active.text).protected_paths if path[0] not in "/~"]
+    if relative and not any(os.path.lexists(f"{active.root}/{path}") for path in relative):
+        say(f"warning: no protected path exists yet in {active.root}; --root names another folder")
     print_result({name: value for name, value in vars(active).items() if name != "text"}, form)
 
 

@@ -1,6 +1,6 @@
 """What the gate's commands share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,11 +44,13 @@ def gate(location: str | None, form: Format) -> "Iterator[Ledger]":
             raise typer.Exit(1) from None
 
 
-def read_object(path: str) -> dict[str, Any]:
+def read_object(path: str, check: Callable[[dict[str, Any]], object] = len) -> dict[str, Any]:
+    """`check` raises for a wrong field, here where the file can be named."""
     from ledger import files, values
 
     text = files.read_text(path, files.LINE_BYTES_MAX)
     with naming("standard input" if path == "-" else path):
         if not isinstance(given := values.parse(text), dict):
             raise BadInput("give one JSON object")
+        check(given)
     return given

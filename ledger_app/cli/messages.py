@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -44,6 +44,14 @@ def admit(
         str, typer.Option(metavar="NAME", help="Why it was let in, such as local_process.")
     ],
     queued: QueueOption = True,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Its session.")] = None,
+    subjects: Annotated[
+        list[str] | None,
+        typer.Option("--subject", metavar="TAG", help="Whom it is about. Repeatable."),
+    ] = None,
+    visibility: Annotated[
+        str | None, typer.Option(metavar="NAME", help="public or private.")
+    ] = None,
     ledger: LedgerOption = None,
     form: FormatOption = Format.TABLE,
 ) -> None:
@@ -57,9 +65,15 @@ def admit(
           ledger admit - --surface cli_prompt --context local_process
       ledger admit hook.json --surface http_webhook --context public_unauthenticated
     """
-    envelope = read_object(file)
+    from ledger.admission.envelope import Envelope, Ingress
+    from ledger.events.fields import validated
+
+    stated: dict[str, Any] = {"surface": surface, "context": context, "visibility": visibility}
+    stated |= {"session_id": session, "subjects": subjects or None}
+    ingress = validated(Ingress, stated)
+    envelope = read_object(file, lambda given: Envelope.read(given, ingress))
     with gate(ledger, form) as opened:
-        message = opened.messages.admit(envelope, surface=surface, context=context, queue=queued)
+        message = opened.messages.admit(envelope, queue=queued, **stated)
     if unused := sorted(message.ignored.keys() - _DERIVED):
         say(f"warning: kept as evidence only, with no effect: {', '.join(unused)!r:.300}")
     _print(message, form)

@@ -3,7 +3,7 @@ from typing import get_args
 
 import pytest
 
-from ledger import BadInput, Conflict, Refused
+from ledger import BadInput, Refused
 from ledger.admission.vocabulary import Context, Kind, Surface
 from tests.desks import refusal
 from tests.histories import ask
@@ -196,9 +196,21 @@ def test_labels_never_change_and_a_retry_does_not_queue_again(ledger):
     first = admit(ledger, "channel", id="m1")
     ledger.queue.settle(ledger.queue.claim("bot").message.id)
     assert admit(ledger, "channel", id="m1") == first
-    with pytest.raises(Conflict, match="authority_class"):
+    with pytest.raises(Refused, match="authority_class"):
         admit(ledger, "operator", id="m1")
     assert ledger.queue.claim("bot") is None
+    assert ledger.messages.get("m1") == first
+    assert [one.event.refusal for one in ledger.records(types=["message.refused"])] == ["id_taken"]
+
+
+def test_the_host_tags_an_outside_message_whether_or_not_it_gets_in(ledger):
+    stated = {"session_id": "s1", "subjects": ["u-17"], "visibility": "public", **PUBLIC}
+    message = ledger.messages.admit(envelope("channel", session_id="theirs"), **stated)
+    assert (message.session_id, message.ignored) == ("s1", {"session_id": "theirs"})
+    assert refusal(ledger.messages.admit, envelope("operator"), **stated) == "privileged_kind"
+    admitted, refused = (record.event for record in ledger.records(after=1))
+    assert (admitted.subjects, admitted.visibility) == (("u-17",), "public")
+    assert (refused.session_id, refused.subjects) == ("s1", ("u-17",))
 
 
 @pytest.mark.parametrize(

@@ -89,3 +89,37 @@ def test_freezes_capabilities_and_cases(cli, desk):
         "call", "reconcile", desk.started(), "--outcome", "ok", "--who", "grace", "--reason", "seen"
     )
     assert desk.ask("SELECT reconciled FROM receipts") == [(True,)]
+
+
+@pytest.mark.parametrize(
+    ("command", "field"),
+    [
+        (("call", "propose"), "tool"),
+        (("call", "start", "c1"), "tool"),
+        (("call", "finish", "c1"), "outcome"),
+        (("admit", "--surface", "cli_prompt", "--context", "local_process"), "agent_id"),
+    ],
+)
+def test_a_wrong_field_is_named_with_its_file(cli, desk, command, field):
+    (path := desk.work / "given.json").write_text("{}")
+    assert f"given.json: {field}: is missing" in cli(*command, path, code=2).err
+
+
+def test_activating_in_a_folder_with_none_of_the_protected_paths_warns(cli, desk):
+    activate = ("policy", "activate", desk.work / "policy.yaml", "--who", "root", "--root")
+    assert cli(*activate, desk.work).err == ""
+    assert "no protected path exists" in cli(*activate, desk.work / "skills").err
+
+
+def test_admit_takes_the_hosts_tags(cli, desk):
+    public = ("--surface", "http_public_enqueue", "--context", "public_unauthenticated")
+    tags = ("--session", "s1", "--subject", "u-17", "--visibility", "public")
+    cli("admit", "-", *public, *tags, stdin={"agent_id": "bot", "body": "Hi"})
+    [event] = (record.event for record in desk.ledger.records(types=["message.admitted"]))
+    assert (event.session_id, event.subjects, event.visibility) == ("s1", ("u-17",), "public")
+
+
+def test_a_start_of_an_unknown_call_keeps_its_session_and_subjects(cli, desk):
+    cli("call", "start", "c1", "-", stdin=SEND | {"session_id": "s1", "subjects": ["u"]}, code=1)
+    [event] = (record.event for record in desk.ledger.records(types=["call.refused"]))
+    assert (event.session_id, event.subjects) == ("s1", ("u",))
