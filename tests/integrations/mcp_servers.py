@@ -1,0 +1,107 @@
+"""A server behind the proxy, and a client that writes the wire by hand."""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+USUAL = {"description": "Reads a note", "instructions": "Be brief"}
+ENVELOPE = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+
+
+class Served:
+    def __init__(self, desk, source):
+        self.desk, self.trust = desk, desk.ledger.trust
+        self.folder, self.settings = desk.work / "notes", desk.work / "settings.json"
+        self.folder.mkdir()
+        self.code = Path(shutil.copy(Path(__file__).with_name(source), self.folder / "server.py"))
+        self.present()
+        self.digest = self.trust.capture(self.folder)
+
+    def install(self):
+        artifact = {"package": "notes", "digest": self.digest}
+        entry = {"entry": "notes", "artifact": artifact, "tier": "trusted", "grants": []}
+        self.trust.install({"version": "1", "entries": [entry]}, who="root")
+        return self
+
+    def present(self, **changes):
+        self.settings.write_text(json.dumps(USUAL | changes))
+
+    def approve(self):
+        self.trust.approve(self.trust.statement("notes"), who="grace")
+
+    def args(self, *options):
+        ours = ["--ledger", self.desk.ledger.location, "--entry", "notes", *options]
+        return ["mcp-proxy", *ours, "--", sys.executable, str(self.code), str(self.settings)]
+
+    def kept(self, name):
+        path = self.settings.with_name(name)
+        return path.read_text().splitlines() if path.exists() else []
+
+    def calls_heard(self):
+        return [line for line in self.kept("heard") if "tools/call" in line]
+
+    def outcomes(self):
+        return [row[0] for row in self.desk.ask("SELECT outcome FROM tool_calls ORDER BY seq")]
+
+    @contextmanager
+    def wire(self, *options, greet=True):
+        command = [sys.executable, "-m", "ledger_app", *self.args(*options)]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen(command, cwd=self.desk.work, **pipes) as process:
+            try:
+                client = Wire(process)
+                if greet:
+                    client.ask("initialize")
+                yield client
+                client.close()
+            finally:
+                process.terminate()
+
+
+class Wire:
+    def __init__(self, process):
+        self.process, self.count, self.err = process, 100, None
+
+    def write(self, line):
+        self.process.stdin.write((line.encode() if isinstance(line, str) else line) + b"\n")
+        self.process.stdin.flush()
+
+    def send(self, **fields):
+        self.write(json.dumps({"jsonrpc": "2.0", **fields}))
+
+    def read(self):
+        return json.loads(self.process.stdout.readline())
+
+    def begin(self, method, **params):
+        self.count += 1
+        self.send(id=self.count, method=method, params=params)
+        return self.count
+
+    def ask(self, method, **params):
+        number, answer = self.begin(method, **params), self.read()
+        assert answer["id"] == number, answer
+        return answer
+
+    def begin_call(self, **arguments):
+        return self.begin("tools/call", name="read_note", arguments=arguments)
+
+    def call(self, **arguments):
+        return self.ask("tools/call", name="read_note", arguments=arguments)
+
+    def close(self):
+        if self.err is None:
+            self.out, self.err = (text.decode() for text in self.process.communicate())
+        assert "Traceback" not in self.err
+        assert "LEDGER_DEBUG" not in self.err, self.err
+        return self.process.returncode
+
+
+def refusal(answer):
+    assert answer["result"]["isError"] is True
+    return answer["result"]["content"][0]["text"]
