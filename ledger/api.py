@@ -17,6 +17,9 @@ from ledger.log.verification import Verification
 from ledger.progress import Progress, unwatched
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+    from subprocess import Popen
+
     from ledger.gate.approvals import Approvals
     from ledger.gate.authorizations import Authorizations
     from ledger.gate.calls import Calls
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from ledger.gate.messages import Messages
     from ledger.gate.queue import Queue
     from ledger.gate.trust import Trust
+    from ledger.host.launching import Stream
     from ledger.importers.importing import FileReport
 
 
@@ -140,6 +144,28 @@ class Ledger:
         from ledger.gate.trust import Trust
 
         return Trust(self._gate)
+
+    def launch(
+        self,
+        entry: str,
+        command: Sequence[str] = (),
+        *,
+        env: Iterable[str] = (),
+        artifact: StrPath | None = None,
+        stdin: "Stream" = None,
+        stdout: "Stream" = None,
+    ) -> "AbstractContextManager[Popen[bytes]]":
+        """Run an entry of the trust policy for the length of a `with` block.
+
+        With no `command`, it is the entry's `contractEntry`. `env` names the variables to pass on.
+        """
+        from ledger.gate.units import Unit
+        from ledger.host.launching import running
+
+        folder = None if artifact is None else str(artifact)
+        names = [env] if isinstance(env, str) else env
+        unit = Unit(self._gate, entry, artifact=folder, command=command, env=names)
+        return running(unit, unit.command, unit.env, stdin=stdin, stdout=stdout)
 
     def guard(
         self,

@@ -4,13 +4,11 @@ import posixpath
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Literal, NoReturn, cast
+from typing import Any, NoReturn, cast
 
 from ledger import values
 from ledger.errors import BadInput, Refusal, Refused
 from ledger.events import (
-    BrokerRefused,
-    BrokerRequested,
     Event,
     TrustRefused,
     UnitExited,
@@ -19,16 +17,13 @@ from ledger.events import (
 )
 from ledger.gate import presenting, stopping
 from ledger.gate.core import Gate, label, new_id
+from ledger.gate.permits import Permits
 from ledger.gate.presenting import View
 from ledger.gate.trust_log import is_published, published_facts, refused
 from ledger.governance.classification import within
 from ledger.trust import admitting, documents
 from ledger.trust.documents import Binding, Json
 from ledger.trust.state import LAUNCH, Statement, TrustState
-
-Capability = Literal["http", "read"]
-
-_KINDS = {"http": ("Http", "DestinationDenied"), "read": ("Files", "FileDenied")}
 
 
 class Unit:
@@ -49,21 +44,29 @@ class Unit:
         observe: bool = False,
     ) -> None:
         self.unit_id, self.entry, self.observe = new_id("unit"), label(entry, "entry", 200), observe
+        if isinstance(command, str) or not all(
+            isinstance(w, str) and "\0" not in w for w in command
+        ):
+            raise BadInput("command: should be a list of words, each of them text")
         self._gate, self.command = gate, tuple(values.exact(list(command), "command"))
         state = gate.trust.state()
         self.folder, self.digest = _measured(gate, state, self.entry, artifact)
         self.assignment = _assigned(state, self.entry, self.digest)
         bound = state.bindings.get(self.entry)
-        self.env, self._process = sorted(set(env)), ""
+        self.env, self._process = sorted({label(name, "env", 200) for name in env}), ""
         pins = bool(self.command or self.env)
         self._services = sorted({*(bound.services if bound else ()), *([entry] if pins else ())})
         self._own: dict[tuple[str, str], list[Json]] = {}
         self._owned: dict[tuple[str, str], View] = {}
         self._standing: tuple[TrustState, dict[str, Any]] | None = None
         self._lock = threading.RLock()
+        self.permits = Permits(gate, self.entry, self._statement, self._event)
         if pins:
             pinned = {"program": self._program(), "command": list(command), "env": self.env}
             self._own[LAUNCH, entry] = [{"service": entry, "operation": "command", "value": pinned}]
+        elif state.views.get((LAUNCH, entry)):
+            # Or it would run under the approval of an earlier launch's command.
+            self._own[LAUNCH, entry] = []
 
     @property
     def tier(self) -> str | None:
@@ -153,37 +156,6 @@ class Unit:
             self._standing = state, fields
             return fields
 
-    def permit(self, capability: Capability, grant_id: str, target: str) -> tuple[Json, int]:
-        """The grant that a broker may act under now, and the seq that records the request."""
-        gate, (kind, denied) = self._gate, _KINDS[capability]
-        about = {"capability": capability, "grant": label(grant_id, "grant"), "target": target}
-        with gate.log.transaction():
-            state = gate.trust.state()
-            own = self._statement(state)
-            unadmitted = admitting.refuse_call(state, self.entry, own.digest if own else "")
-            grants = own.assignment["grants"] if own else ()
-            grant = next((g for g in grants if (g["id"], g["_tag"]) == (grant_id, kind)), None)
-            if unadmitted:
-                reason = "Revoked" if unadmitted.reason == "Revoked" else "Unapproved"
-                refusal = Refusal(reason, unadmitted.message)
-            elif own is None or grant is None:
-                refusal = Refusal(denied, f"there is no {kind} grant {grant_id!r}")
-            elif capability == "http" and documents.origin_of(target) != grant["origin"]:
-                refusal = Refusal(denied, f"the grant {grant_id!r} does not cover that URL")
-            else:
-                cited = {"credential": grant.get("credential"), "statement_digest": own.digest}
-                return grant, gate.log.append(self._event(BrokerRequested, **about, **cited))[0].seq
-            gate.log.append(self._event(BrokerRefused, **about, refusal=refusal.reason))
-        raise refused(capability, refusal)
-
-    def refuse_request(self, request_seq: int, refusal: Refusal) -> Refused:
-        """Record why a permitted request gave the unit nothing. The caller raises the result."""
-        asked = cast(BrokerRequested, self._gate.log.record(request_seq).event)
-        about = {"capability": asked.capability, "grant": asked.grant, "request_seq": request_seq}
-        with self._gate.log.transaction():
-            self._gate.log.append(self._event(BrokerRefused, **about, refusal=refusal.reason))
-        return refused(asked.capability, refusal)
-
     def _statement(self, state: TrustState) -> Statement | None:
         assignment = _assigned(state, self.entry, self.digest)
         # A tier is fixed at launch: a process that runs bare is not what a sandboxed entry names.
@@ -245,7 +217,7 @@ class Unit:
     def _program(self) -> list[str]:
         """The command up to the first word that is in the artifact; all of it if none is."""
         for n, word in enumerate(self.command):
-            path = self._gate.canonical(word) if 0 < len(word) < 4096 and "\0" not in word else ""
+            path = self._gate.canonical(word) if 0 < len(word) < 4096 else ""
             if self.folder and within(path, self.folder) and self._gate.machine.disk.exists(path):
                 return [*self.command[:n], posixpath.relpath(path, self.folder)]
         return list(self.command)

@@ -3,18 +3,20 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from ledger.errors import BadInput, LedgerError, Refusal, StoreUnavailable
 from ledger.gate.stopping import STOP_SECONDS
 from ledger.gate.units import Unit
-from ledger.host import processes
+from ledger.host import broker, processes, sandbox
 
 Stream = int | IO[Any] | None
 
@@ -43,23 +45,27 @@ def running(
     """Launch the unit, or raise `Refused`. Leaving the block stops it, and records its exit.
 
     `command` and `env` are those that the unit was made with. Pipes are the caller's to close.
+    A sandbox ends with the thread that entered the block.
     """
     if (tuple(command), sorted(set(env))) != (unit.command, unit.env):
         raise BadInput("a unit runs only with the command and variables that it was made with")
     if unit.assignment is None and not unit.observe:
         unit.launch()  # Refuses, with the cause.
     start = _prepared(unit)
-    unit.launch()
-    try:
-        child = _spawn(unit, start, stdin, stdout)
-    except BaseException:
-        unit.exited(None)
-        raise
-    with ExitStack() as stack:
+    ours, theirs = socket.socketpair()
+    with ours, theirs, ExitStack() as stack:
+        unit.launch()
+        try:
+            child = _spawn(start, None if unit.observe else theirs, stdin, stdout)
+        except BaseException:
+            unit.exited(None)
+            raise
+        theirs.close()
         stack.callback(_record_exit, unit, child)
         stack.callback(child.kill)
         process = processes.identify(child.pid)
         if not unit.observe:
+            stack.enter_context(broker.serving(unit, ours))
             stack.enter_context(_watched(unit, child))
         stack.callback(processes.stop, process, STOP_SECONDS)
         unit.register(process)
@@ -76,7 +82,12 @@ def _prepared(unit: Unit) -> _Start:
         raise BadInput(f"cannot start {words[0]!r:.200}: there is no such program")
     words[0] = str(Path(program).absolute())
     if unit.tier == "untrusted":
-        unit.refuse_launch(Refusal("NoLauncher", "an untrusted unit needs a sandbox"))
+        try:
+            return _Start(
+                sandbox.sandboxed(words, str(unit.folder), workdir or str(Path.cwd())), {}, "/"
+            )
+        except sandbox.NoLauncher as cause:
+            unit.refuse_launch(Refusal("NoLauncher", str(cause)))
     for name in unit.env:
         if name not in os.environ:
             raise BadInput(f"env: {name!r:.60} is not set")
@@ -99,7 +110,10 @@ def _contract_command(unit: Unit) -> list[str]:
     return [str(path)]
 
 
-def _spawn(unit: Unit, start: _Start, stdin: Stream, stdout: Stream) -> subprocess.Popen[bytes]:
+def _spawn(
+    start: _Start, channel: socket.socket | None, stdin: Stream, stdout: Stream
+) -> subprocess.Popen[bytes]:
+    """With no channel, the process starts as it would have without us."""
     try:
         return subprocess.Popen(
             start.words,
@@ -108,11 +122,13 @@ def _spawn(unit: Unit, start: _Start, stdin: Stream, stdout: Stream) -> subproce
             env=start.environment,
             cwd=start.workdir,
             # So that a stop also finds the descendants whose parents have gone.
-            start_new_session=not unit.observe,
+            start_new_session=channel is not None,
+            pass_fds=[broker.DESCRIPTOR] if channel else [],
+            # Popen cannot renumber a descriptor. One system call takes no lock that a thread holds.
+            preexec_fn=partial(os.dup2, channel.fileno(), broker.DESCRIPTOR) if channel else None,
         )
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", error)
-        raise BadInput(f"cannot start {start.words[0]!r:.200}: {cause}") from None
+    except OSError as error:
+        raise BadInput(f"cannot start {start.words[0]!r:.200}: {error.strerror}") from None
 
 
 @contextmanager
