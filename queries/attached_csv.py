@@ -24,6 +24,7 @@ _SEPARATORS = (",", ";", "\t", "|")
 _LINES_TO_TELL_THE_SEPARATOR = 20
 _QUOTED = re.compile(r'"[^"]*"')
 _STATED_SEPARATOR = re.compile(r"sep=([^\"\n])\n")
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _TRACE_ID = re.compile(rf"[0-9a-f]{{32}}|{TRACEPARENT.pattern}", re.IGNORECASE)
 
 _WHOLE = r"[-+]?(0|[1-9][0-9]{0,17})"
@@ -43,13 +44,15 @@ def read_csv(path: StrPath) -> pa.Table:
     text = read_text(path, CSV_BYTES_MAX)
     with naming(path):
         if "\0" in text:
-            raise BadInput("not UTF-8 text; save it as UTF-8")
+            raise BadInput("it holds a NUL character; save it as plain UTF-8 text")
         separator = _separator(text)
         # Blanked and not cut, so that lines keep their numbers.
         text = _STATED_SEPARATOR.sub("\n", text, count=1) if _STATED_SEPARATOR.match(text) else text
         columns = _columns(_rows(text, separator))
     if not any(map(is_id, columns)) and any(re.fullmatch(r"[-0-9.:]+", name) for name in columns):
         _warn(f"{path}: its first row looks like data, and was taken for the columns' names")
+    if any(_TOTAL.fullmatch(cells[-1]) for cells in columns.values() if cells):
+        _warn(f"{path}: its last row looks like a total, and is kept; a sum would count it again")
     typed = {}
     for name, cells in columns.items():
         texts = pa.array([cell or None for cell in cells], pa.string())

@@ -91,6 +91,7 @@ def test_columns_get_the_types_that_keep_their_values(orders):
         ("a,b\n2026-02-30,x\n", "2026-02-30", "a is text, since '2026-02-30'"),
         ("a,b\n2026-03-01 09:00,x\n", datetime(2026, 3, 1, 9, tzinfo=UTC), "UTC was assumed"),
         ("trace_id\n1.23457E+31\n", "1.23457E+31", "was rounded"),
+        (CLEAN + "Total,,19.50\n", TRACE, "looks like a total"),
         ("task-1,5\ntask-2,6\n", "task-2", "first row looks like data"),
     ],
 )
