@@ -19,6 +19,7 @@ from ledger.log.application import Log
 from ledger.progress import Progress, unwatched
 from ledger.times import as_utc, format_time
 from projections.mirror import Mirror
+from queries.asking import literal
 from queries.attachments import attach_files
 from queries.dictionary import VIEWS, source
 from queries.git import read_changes, read_commits
@@ -46,12 +47,12 @@ def connect(
     `as_of` is a seq, or a time of recording; it is also the "now" by which approvals expire.
     `without` leaves out `git_changes`, which takes a diff of every commit, or `cited_files`.
     """
-    folder, repos = folder_of(ledger), _listed(repos)
+    folder, repos = folder_of(ledger), listed(repos)
     with folder.open(read_only=True) as log:
         _ = log.creation
         size = log.size()
         last, now = _cutoff(log, size, as_of)
-        outside = {"git_commits": read_commits(repos), "spans": read_spans(_listed(traces))}
+        outside = {"git_commits": read_commits(repos), "spans": read_spans(listed(traces))}
         if "git_changes" not in without:
             outside["git_changes"] = read_changes(repos)
         segments = Mirror(log, folder.cache).open(size, progress)
@@ -68,6 +69,7 @@ def connect(
     _attach_mirror(db, segments, last)
     db.execute(f"CREATE MACRO as_of_seq() AS {last}")
     db.execute(f"CREATE MACRO as_of_time() AS TIMESTAMPTZ '{format_time(now)}'")
+    db.execute(f"CREATE MACRO base.ledger_folder() AS {literal(str(folder.path))}")
     for name, table in outside.items():
         _load(db, name, table)
     for name in ("base_with_repos" if repos else "base_without_repos", "base", "base_citations"):
@@ -134,5 +136,5 @@ def _load(db: duckdb.DuckDBPyConnection, name: str, table: pa.Table) -> None:
     db.unregister("incoming")
 
 
-def _listed(paths: Paths) -> list[StrPath]:
+def listed(paths: Paths) -> list[StrPath]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 VIEWS = (
     *("events", "tool_calls", "decisions", "approvals", "receipts", "refusals"),
     *("reviews", "snapshots", "policies", "freezes", "capabilities", "authorizations"),
-    *("admissions", "queue", "call_causes", "transcript"),
+    *("admissions", "queue", "call_causes", "transcript", "session_trees", "executions"),
     *("assignments", "presentation_facts", "statement_approvals", "statements", "revocations"),
     *("units", "broker_requests"),
     *("call_commits", "git_commits", "git_changes", "cited_files", "spans"),
@@ -29,8 +29,13 @@ def source(name: str) -> str:
 
 def describe(name: str) -> View:
     text = source(name)
-    heading = takewhile(lambda line: line.startswith("-- "), text.splitlines())
-    return View(name, " ".join(line[3:] for line in heading), dict(_COLUMN.findall(text)))
+    return View(name, heading(text), dict(_COLUMN.findall(text)))
+
+
+def heading(sql: str) -> str:
+    """The comment that a file opens with."""
+    lines = takewhile(lambda line: line.startswith("--"), sql.lstrip().splitlines())
+    return " ".join(line[2:].strip() for line in lines)
 
 
 def as_markdown() -> str:

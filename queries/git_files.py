@@ -36,13 +36,13 @@ def read_files(citations: Iterable[Citation]) -> tuple[pa.Table, pa.Table]:
             files.append((citation.git_commit, citation.cited, path, blob))
             if blob not in blobs:
                 blobs[blob] = (blob, size, *_content(repo, blob, size))
-    return _table(files, FILES), _table(list(blobs.values()), BLOBS)
+    return _table(files, FILES), _table(blobs.values(), BLOBS)
 
 
 def _located(repo: str, citations: list[Citation]) -> Iterable[tuple[Citation, str, str, int]]:
     paths = {one: one.cited for one in citations if one.cited.isprintable()}
     found = _blobs_at(repo, paths)
-    by_id = {}
+    by_id: dict[Citation, str] = {}
     for commit, lost in groupby((one for one in paths if one not in found), itemgetter(1)):
         listing = run_git(repo, "ls-tree", "-r", "-z", "--full-tree", "--name-only", commit)
         names = listing.decode(errors="replace").split("\0")
@@ -80,5 +80,5 @@ def _content(repo: str, blob: str, size: int) -> tuple[str | None, str | None]:
     return sha256(body).hexdigest(), text
 
 
-def _table(rows: list[tuple[object, ...]], schema: pa.Schema) -> pa.Table:
+def _table(rows: Iterable[tuple[object, ...]], schema: pa.Schema) -> pa.Table:
     return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)

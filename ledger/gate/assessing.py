@@ -1,7 +1,7 @@
 """Finding out about a call before the lock is taken, and judging it under the lock."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,8 +10,7 @@ from ledger.events.fields import Authority
 from ledger.gate import capabilities
 from ledger.gate.core import Controls, Gate
 from ledger.governance.binding import Bound, qualified
-from ledger.governance.classification import classify
-from ledger.governance.decision import Classified, Verdict, among, decide
+from ledger.governance.decision import Classified, Verdict, among, classified, decide
 from ledger.governance.policy import Policy
 from ledger.trust.admitting import refuse_call
 
@@ -58,12 +57,9 @@ def assess(gate: Gate, subject: Subject, controls: Controls) -> Assessment:
     tool = qualified(tool, subject.entry)
     disk, scope = gate.machine.disk, controls.scope
     workdir = disk.resolve(subject.workdir)
-    context = bare = classify(tool, args, workdir, scope, disk)
-    if context.protected_resources:
-        bare = classify(tool, args, workdir, replace(scope, protected=(), ledger=None), disk)
-    classified = Classified(actor, tool, workdir, context, bare.risk_level, subject.cause_authority)
-    bound = Bound(tool, args, actor, on_behalf_of, workdir, context.resources)
-    return Assessment(subject, controls, classified, bound)
+    call = classified(actor, tool, args, workdir, subject.cause_authority, scope, disk)
+    bound = Bound(tool, args, actor, on_behalf_of, workdir, call.context.resources)
+    return Assessment(subject, controls, call, bound)
 
 
 def under_lock(gate: Gate, found: Assessment, act: Callable[[Assessment, datetime], _T]) -> _T:

@@ -60,6 +60,7 @@ class Unit:
         self._owned: dict[tuple[str, str], View] = {}
         self._standing: tuple[TrustState, dict[str, Any]] | None = None
         self._lock = threading.RLock()
+        self._checked_out: tuple[str | None, bool | None] = None, None
         self.permits = Permits(gate, self.entry, self._statement, self._event)
         if pins:
             pinned = {"program": self._program(), "command": list(command), "env": self.env}
@@ -80,6 +81,8 @@ class Unit:
     def launch(self) -> None:
         gate = self._gate
         self._check_env()
+        # A host's launch settings are often in the repository that it works in.
+        self._checked_out = gate.machine.checked_out(gate.canonical("."))
         with self._lock, gate.log.transaction():
             state = gate.trust.state()
             statement = self._statement(state)
@@ -257,6 +260,8 @@ class Unit:
 
     def _event(self, kind: type[Event], **fields: Any) -> Event:
         gate, capture = self._gate, "observed" if self.observe else "enforced"
+        if kind in (UnitLaunched, TrustRefused):
+            fields["git_commit"], fields["git_dirty"] = self._checked_out
         fields |= {} if kind is TrustRefused else {"unit_id": self.unit_id}
         now = gate.log.now_in_transaction()
         return gate.event(kind, now, **gate.account(), entry=self.entry, capture=capture, **fields)

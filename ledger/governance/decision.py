@@ -1,13 +1,13 @@
 """From a classified call to an action. Each step after the table can only make it stricter."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ledger.events import FreezeDeclared
 from ledger.events.fields import Action, Authority
 from ledger.governance import freezes
-from ledger.governance.classification import Effect, Risk, ToolContext
+from ledger.governance.classification import Disk, Effect, Risk, Scope, ToolContext, classify
 from ledger.governance.names import lineage, named, named_tool
 from ledger.governance.policy import Autonomy, Policy
 
@@ -37,6 +37,21 @@ class Classified:
     bare_risk: Risk
     # The lowest behind the message that it names; None if it names none.
     cause_authority: Authority | None
+
+
+def classified(
+    actor: str,
+    tool: str,
+    args: object,
+    workdir: str,
+    cause_authority: Authority | None,
+    scope: Scope,
+    disk: Disk,
+) -> Classified:
+    context = bare = classify(tool, args, workdir, scope, disk)
+    if context.protected_resources:
+        bare = classify(tool, args, workdir, replace(scope, protected=(), ledger=None), disk)
+    return Classified(actor, tool, workdir, context, bare.risk_level, cause_authority)
 
 
 def decide(

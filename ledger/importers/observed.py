@@ -18,6 +18,7 @@ _IDENTITY = ("type", "call_id", "occurred_at", "actor")
 # Hosts write "" for an id that they do not have.
 _OPTIONAL_IDS = ("id", "on_behalf_of", "session_id", "trace_id", "span_id", "git_commit")
 _OPTIONAL = ("subjects", "actor_kind", "git_dirty", "caused_by", "producer", "producer_version")
+_OF_A_REQUEST = "native_id parent_call_id workdir entry artifact_digest statement_digest references"
 
 
 class _Form(NamedTuple):
@@ -36,12 +37,13 @@ def _form(kind: type[Event], actor_kind: ActorKind, required: str, optional: str
 _FORMS = {
     form.kind.type: form
     for form in (
-        _form(events.CallRequested, "agent", "tool args", "native_id parent_call_id workdir"),
+        _form(events.CallRequested, "agent", "tool args", _OF_A_REQUEST),
         _form(
             events.CallDecided,
             "agent",
             "tool args action",
-            "native_id rule effect risk_level resources evidence_refs visibility",
+            f"{_OF_A_REQUEST} rule policy_digest effect risk_level resources visibility "
+            "evidence_refs",
         ),
         _form(events.ApprovalGranted, "human", "", "args expires_at reason"),
         _form(events.ApprovalRejected, "human", "", "reason"),

@@ -13,7 +13,9 @@ from ledger_app.cli import (
     approvals,
     authority,
     call,
+    check,
     controls,
+    forensics,
     hook,
     messages,
     prove,
@@ -33,7 +35,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (record, prove, query, messages, proxy):
+for group in (record, prove, query, check, forensics, messages, proxy):
     app.add_typer(group.commands)
 trust.commands.add_typer(units.commands)
 for name, commands in {

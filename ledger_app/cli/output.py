@@ -67,11 +67,16 @@ def print_result(result: Mapping[str, object], form: Format, text: str | None = 
         elif form is Format.CSV:
             print_rows(list(result), [list(result.values())], form)
         elif text is not None:
-            print(visible(text, keep="\n").removesuffix("\n"))
+            print_text(text)
         else:
             width = max(map(len, result))
             for name, value in result.items():
                 print(f"{name:{width}}  {visible(as_text(value))}".rstrip())
+
+
+def print_text(text: str) -> None:
+    with answering():
+        print(visible(text, keep="\n").removesuffix("\n"))
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from textwrap import wrap
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -31,7 +31,6 @@ from ledger_app.cli.reading import (
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-    from duckdb.sqltypes import DuckDBPyType
 
     from ledger.log.rows import Row as StoredRow
     from queries.dictionary import View
@@ -179,38 +178,21 @@ def _described(view: "View", types: dict[str, str]) -> str:
 def print_query(db: "DuckDBPyConnection", query: str, form: Format) -> None:
     import duckdb
 
-    try:
+    from queries.asking import mistakes_named
+
+    with mistakes_named():
         if not duckdb.extract_statements(query.encode(errors="replace").decode()):
             raise BadInput("the query is empty")
         interruptibly(db, lambda: db.execute(query))
         print_rows([column[0] for column in db.description], _fetched(db), form)
-    except duckdb.Error as error:
-        raise BadInput(f"{error}\n`ledger schema` lists every view and column.") from None
 
 
 def _fetched(db: "DuckDBPyConnection") -> Iterator[Row]:
-    kinds = [column[1] if "JSON" in str(column[1]) else None for column in db.description]
+    from queries.rows import with_json
+
+    kinds = [column[1] for column in db.description]
     while rows := interruptibly(db, lambda: db.fetchmany(1024)):
-        yield from (list(map(_marked, row, kinds)) for row in rows)
-
-
-def _marked(value: Any, kind: "DuckDBPyType | None") -> object:
-    """DuckDB hands over JSON as plain text, in lists and structs too."""
-    if value is None or kind is None:
-        return value
-    if kind.id not in ("list", "array", "struct", "tuple", "map"):
-        return Json(value) if str(kind) == "JSON" else value
-    inner: list[Any] = [child for _, child in kind.children]
-    if kind.id in ("list", "array"):
-        return [_marked(member, inner[0]) for member in value]
-    if kind.id == "map":
-        # With lists or structs for keys, DuckDB gives two parallel lists and not a mapping.
-        if inner[0].id in ("list", "array", "struct", "tuple", "map", "union"):
-            return value
-        return {key: _marked(member, inner[1]) for key, member in value.items()}
-    if isinstance(value, dict):
-        return dict(zip(value, map(_marked, value.values(), inner), strict=True))
-    return list(map(_marked, value, inner))
+        yield from with_json(rows, kinds, Json)
 
 
 def _listed(rows: "Iterable[StoredRow]", names: tuple[str, ...]) -> Iterator[Row]:

@@ -26,3 +26,16 @@ CREATE MACRO same_json(one, other) AS CASE
     WHEN one::VARCHAR = other::VARCHAR THEN true
     ELSE base.canonical(one) = base.canonical(other)
 END;
+
+-- What one model could have had before it: a tree of sessions, else a trace, else an agent.
+CREATE MACRO conversation(root_session_id, trace_id, agent) AS
+    coalesce('session ' || root_session_id, 'trace ' || trace_id, 'agent ' || agent);
+
+-- Two spellings of one name, as far as case and spacing go.
+CREATE MACRO person(name) AS regexp_replace(trim(lower(nfc_normalize(name))), '\s+', ' ', 'g');
+
+-- Whether a path or URL is `root` or lies under it, by whole segments.
+CREATE MACRO inside(path, root) AS starts_with(path || '/', rtrim(root, '/') || '/');
+
+-- Whether two hashes can be one commit's, since either may be short.
+CREATE MACRO same_commit(one, other) AS starts_with(one, other) OR starts_with(other, one);

@@ -19,7 +19,8 @@ fallen AS (
     JOIN fallen f ON m.parent_id = f.capability_id
 ),
 revoked AS (
-    SELECT capability_id, arg_min(actor, seq) AS revoked_by, min(occurred_at) AS revoked_at
+    SELECT capability_id, arg_min(actor, seq) AS revoked_by, min(occurred_at) AS revoked_at,
+        min(seq) AS revoked_seq
     FROM fallen
     GROUP BY capability_id
 )
@@ -43,6 +44,7 @@ SELECT
         ELSE 'active'
     END AS status,                              -- active, expired or revoked
     revoked_by,                                 -- Who revoked it, or one above it
-    revoked_at                                  -- When they did
+    revoked_at,                                 -- When they did
+    revoked_seq                                 -- That event
 FROM minted
 LEFT JOIN revoked USING (capability_id);

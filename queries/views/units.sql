@@ -7,7 +7,8 @@ WITH ends AS (
         bool_or((data -> 'confirmed')::BOOLEAN) AS confirmed,
         min((data ->> 'cause_seq')::BIGINT) AS stopped_by_seq,
         max((data ->> 'exit_code')::BIGINT) AS exit_code,
-        min(occurred_at) FILTER (type = 'unit.exited' OR (data -> 'confirmed')::BOOLEAN) AS ended_at
+        min(occurred_at) FILTER (type = 'unit.exited' OR (data -> 'confirmed')::BOOLEAN) AS ended_at,
+        min(seq) FILTER (type = 'unit.exited' OR (data -> 'confirmed')::BOOLEAN) AS ended_seq
     FROM base.history
     WHERE type IN ('unit.stopped', 'unit.exited')
     GROUP BY stream
@@ -34,7 +35,9 @@ SELECT
     data ->> 'refusal' AS reason,                   -- Why it was refused, or would have been
     stopped_by_seq,                                 -- The revocation or closing that stopped it
     exit_code,                                      -- Negative for a signal
-    ended_at                                        -- When its end was seen
+    ended_at,                                       -- When its end was seen
+    ended_seq,                                      -- The event that saw it
+    git_commit                                      -- What was checked out where it was launched
 FROM base.history
 LEFT JOIN ends USING (stream)
 WHERE type = 'unit.launched' OR (type = 'trust.refused' AND (data ->> 'step') = 'launch');

@@ -1,0 +1,224 @@
+"""Commands for finding out what happened."""
+
+import os
+from collections import Counter
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ledger.errors import BadInput
+from ledger_app.cli.explanation import describe
+from ledger_app.cli.options import Format, FormatOption, LedgerOption
+from ledger_app.cli.output import print_result, print_rows, say
+from ledger_app.cli.query import print_query
+from ledger_app.cli.reading import (
+    AsOfOption,
+    FromOption,
+    RepoOption,
+    ShowSqlOption,
+    ToOption,
+    TracesOption,
+    connected,
+    interruptibly,
+    time_of,
+)
+
+if TYPE_CHECKING:
+    from queries.asking import Question
+
+commands = typer.Typer()
+
+
+@commands.command()
+def explain(
+    call_id: Annotated[str, typer.Argument(help="Its id, the start of that, or its producer's id")],
+    capture: Annotated[
+        str | None, typer.Option(metavar="NAME", help="If hearsay shares the id. Default: enforced")
+    ] = None,
+    repos: RepoOption = None,
+    traces: TracesOption = None,
+    as_of: AsOfOption = None,
+    show_sql: ShowSqlOption = False,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """One call, from the message that caused it to its receipt, and what is not known.
+
+    \b
+    Example:
+      ledger explain call_19b5 --repo . --traces traces/
+    """
+    from queries import forensics
+
+    with connected(ledger, "", repos=repos, traces=traces, as_of=as_of) as db:
+        if show_sql:
+            _show(forensics.explain_question(db, call_id, capture), form)
+        found = interruptibly(db, lambda: forensics.explain(db, call_id, capture=capture))
+    print_result(found, form, describe(found))
+
+
+@commands.command()
+def timeline(
+    session: Annotated[str | None, typer.Option(metavar="ID", help="With its sub-agents.")] = None,
+    trace: Annotated[str | None, typer.Option(metavar="ID", help="Or a traceparent.")] = None,
+    commit: Annotated[
+        str | None, typer.Option(metavar="HASH", help="Calls that ran at it or made it.")
+    ] = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    repos: RepoOption = None,
+    traces: TracesOption = None,
+    as_of: AsOfOption = None,
+    show_sql: ShowSqlOption = False,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Events, commits and spans in order, with a gap wherever a receipt is missing.
+
+    \b
+    Examples:
+      ledger timeline --session issue-triage
+      ledger timeline --from 2026-03-01T09:00Z --to 2026-03-01T10:00Z --repo .
+    """
+    from queries.forensics import timeline_question
+
+    commit = commit and (_commit_named(commit, repos or []) or commit)
+    asked = timeline_question(
+        session, trace, commit, time_of("--from", start), time_of("--to", end)
+    )
+    if show_sql:
+        _show(asked, form)
+    with connected(ledger, asked.sql, repos=repos, traces=traces, as_of=as_of) as db:
+        print_query(db, asked.script(), form)
+
+
+@commands.command()
+def blame(
+    target: Annotated[str, typer.Argument(metavar="COMMIT_OR_PATH", help="Such as HEAD or app.py")],
+    repos: Annotated[
+        list[str] | None,
+        typer.Option("--repo", metavar="PATH", help="Default: the current folder. Repeatable."),
+    ] = None,
+    as_of: AsOfOption = None,
+    show_sql: ShowSqlOption = False,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """The calls, prompts and approvals behind a change, and how sure each link is.
+
+    \b
+    Examples:
+      ledger blame HEAD
+      ledger blame shop/pricing.py --repo ~/shop
+    """
+    from ledger.events.fields import is_commit_hash
+    from ledger.host.git_state import find_root
+    from queries.forensics import blame_question
+
+    repos = repos or (["."] if find_root(os.getcwd()) else [])  # noqa: PTH109
+    on_disk = os.path.lexists(target)
+    commit = _commit_named(target, repos) or (is_commit_hash(target) and not on_disk and target)
+    asked = blame_question(commit or None, None if commit else _from_root(target, repos))
+    if show_sql:
+        _show(asked, form)
+    if not repos:
+        say("warning: with no --repo, only what calls themselves reported can be found")
+    with connected(ledger, asked.sql, repos=repos, as_of=as_of) as db:
+        print_query(db, asked.script(), form)
+
+
+@commands.command("blast-radius")
+def blast_radius(
+    reference: Annotated[
+        str,
+        typer.Argument(help="An artifact's digest, an entry, a grant, env:NAME or a capability"),
+    ],
+    start: FromOption = None,
+    end: ToOption = None,
+    as_of: AsOfOption = None,
+    show_sql: ShowSqlOption = False,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Every launch, call and broker request that used something which turned out to be bad.
+
+    \b
+    Example:
+      ledger blast-radius env:MAIL_KEY --from 2026-03-01
+    """
+    from queries.forensics import blast_radius_question
+
+    asked = blast_radius_question(reference, time_of("--from", start), time_of("--to", end))
+    if show_sql:
+        _show(asked, form)
+    with connected(ledger, asked.sql, as_of=as_of) as db:
+        reached = interruptibly(db, lambda: asked.ask(db))
+        print_query(db, reached.sql_query(), form)
+        counts = reached.aggregate("kind, count(*)").order("kind").fetchall()
+    if counts:
+        say("In all: " + ", ".join(f"{kind} {count:,}" for kind, count in counts))
+
+
+@commands.command("what-if")
+def what_if(
+    policy: Annotated[str, typer.Argument(help="A policy's YAML file")],
+    root: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Where its relative paths start.")
+    ] = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    as_of: AsOfOption = None,
+    show_sql: ShowSqlOption = False,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """The past calls that a policy would have decided otherwise. It records nothing.
+
+    \b
+    Example:
+      ledger what-if stricter.yaml --from 2026-03-01
+    """
+    from queries import deciding_again
+
+    first, last = time_of("--from", start), time_of("--to", end)
+    if show_sql:
+        _show(deciding_again.what_if_question(first, last), form)
+    names, tally = [field.name for field in fields(deciding_again.Difference)], Counter[str]()
+    with connected(ledger, "", as_of=as_of) as db:
+        found = deciding_again.what_if(db, policy, root=root, start=first, end=last)
+        counted = (tally.update([f"{one.was} to {one.would_be}"]) or one for one in found)
+        print_rows(names, (list(vars(one).values()) for one in counted), form)
+    if tally:
+        say("In all: " + ", ".join(f"{count:,} from {move}" for move, count in tally.most_common()))
+
+
+def _show(asked: "Question", form: Format) -> None:
+    print_result({"sql": asked.script()}, form, asked.script())
+    raise typer.Exit
+
+
+def _commit_named(name: str, repos: list[str]) -> str | None:
+    """Git's own reading of a branch, a tag, `HEAD~2` or a hash."""
+    from ledger.git import run_git
+
+    for repo in repos:
+        try:
+            found = run_git(repo, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        except BadInput:
+            continue
+        return found.decode().strip()
+    return None
+
+
+def _from_root(path: str, repos: list[str]) -> str:
+    """A path as typed here, if that is inside a repository, and else as its root has it."""
+    from ledger.host.git_state import find_root
+
+    here = Path(path).absolute()
+    here = here.parent.resolve() / here.name
+    for root in filter(None, (find_root(os.path.realpath(repo)) for repo in repos)):
+        if here.is_relative_to(root) and (here.exists() or not Path(root, path).exists()):
+            return os.path.normpath(here.relative_to(root))
+    return os.path.normpath(path)

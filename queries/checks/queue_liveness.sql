@@ -1,0 +1,35 @@
+-- No queued message or request for approval was left waiting past its deadline, and no grant went
+-- unused. A request's deadline is its own expiry, if it has one.
+-- Parameter: answer_within, 1 day by default.
+WITH terms AS (
+    SELECT coalesce(getvariable('answer_within')::INTERVAL, INTERVAL 1 DAY) AS answer_within
+),
+requests AS (
+    SELECT *, coalesce(requested_at, decided_at) AS occurred_at,
+        coalesce(expires_at, coalesce(decided_at, requested_at) + answer_within) AS deadline,
+        -- One that ran regardless is no longer waiting, and is for another check.
+        status IN ('pending', 'granted', 'expired')
+            AND (call_id, capture) NOT IN (SELECT (call_id, capture) FROM executions) AS is_open
+    FROM approvals, terms
+)
+SELECT
+    call_id, NULL AS message_id, capture, seq, occurred_at, deadline,
+    CASE WHEN is_open AND deadline <= as_of_time() AND capture NOT IN ('imported', 'inferred')
+        THEN if(decided_by IS NULL, 'nobody answered it in time', 'it was granted and never used')
+    END AS exception,
+    CASE
+        WHEN NOT is_open THEN NULL
+        WHEN capture IN ('imported', 'inferred') THEN 'its host does not record answers'
+        WHEN deadline IS NULL THEN 'its time is not recorded'
+    END AS untestable
+FROM requests
+WHERE in_period(occurred_at)
+UNION ALL
+SELECT
+    NULL, message_id, capture, seq, admitted_at, admitted_at + answer_within AS deadline,
+    -- A live lease means that someone is at work on it.
+    CASE WHEN status IN ('queued', 'interrupted') AND deadline <= as_of_time()
+        THEN format('it is still {}', status) END,
+    NULL
+FROM queue, terms
+WHERE in_period(admitted_at);

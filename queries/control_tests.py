@@ -1,0 +1,192 @@
+"""Control tests. Each is one `.sql` file that gives its population, a row for each item."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+import duckdb
+
+from ledger.errors import BadInput, naming
+from ledger.files import StrPath, read_text
+from ledger.progress import Progress, unwatched
+from queries import asking
+from queries.asking import Moment
+from queries.connection import Paths, listed
+from queries.dictionary import heading
+
+CHECK_BYTES_MAX = 2**20
+BUILT_IN = (
+    *("execution_without_authority", "approved_equals_executed", "approval_overuse"),
+    *("use_after_revocation", "revocation_confirmed", "separation_of_duties"),
+    *("drift_without_reapproval", "policy_provenance", "outcome_accounted"),
+    *("authority_escalation", "freeze_violation", "queue_liveness"),
+    *("toxic_flow", "denial_workaround", "rubber_stamp"),
+)
+
+Result = Literal["pass", "fail", "inconclusive", "no_population", "review"]
+
+_TALLY = """count(*) AS population,
+    list(item) FILTER (exception IS NOT NULL) AS exceptions,
+    histogram(untestable::VARCHAR) FILTER (exception IS NULL) AS untestable"""
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    sql: str
+
+    @property
+    def meaning(self) -> str:
+        return heading(self.sql)
+
+    @property
+    def is_lead(self) -> bool:
+        """A lead shows a pattern and not a fault, so it asks for review and never fails."""
+        return self.meaning.lower().startswith("lead:")
+
+    def script(self, variables: Mapping[str, str]) -> str:
+        read = asking.variables_in(self.sql) | {"period_from", "period_to"}
+        return asking.script(self.sql, {k: v for k, v in variables.items() if k in read})
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    result: Result
+    population: int
+    exceptions: list[dict[str, Any]]
+    untestable: dict[str, int]
+    """How many items could not be tested, by reason."""
+    meaning: str
+    sql: str
+    """Exactly what ran, with its period and parameters."""
+
+
+def check(
+    db: duckdb.DuckDBPyConnection,
+    *names: str,
+    folders: Paths = (),
+    start: Moment = None,
+    end: Moment = None,
+    parameters: Mapping[str, str] = {},
+    progress: Progress = unwatched,
+) -> list[CheckResult]:
+    """Run the checks named, or all, on what happened in [start, end). `folders` adds your own."""
+    checks = find_checks(names, folders)
+    return run_checks(db, checks, inputs(checks, start, end, parameters), progress)
+
+
+def find_checks(names: Iterable[str], folders: Paths = ()) -> list[Check]:
+    known = {
+        name: files("queries").joinpath(f"checks/{name}.sql").read_text("utf-8")
+        for name in BUILT_IN
+    }
+    for path in (path for folder in listed(folders) for path in _sql_files(folder)):
+        if path.stem in known:
+            raise BadInput(f"{path}: there is already a check named {path.stem}; rename the file")
+        known[path.stem] = read_text(path, CHECK_BYTES_MAX)
+    wanted = list(dict.fromkeys(names)) or list(known)
+    for name in (name for name in wanted if name not in known):
+        near = get_close_matches(name, known, n=1)
+        hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(known)}"
+        raise BadInput(f"no check is named {name!r:.60}; {hint}")
+    return [Check(name, known[name]) for name in wanted]
+
+
+def inputs(
+    checks: list[Check], start: Moment, end: Moment, parameters: Mapping[str, str]
+) -> dict[str, str]:
+    """A misspelt parameter, or a period that a check ignores, would change its answer unseen."""
+    known = sorted({name for one in checks for name in asking.variables_in(one.sql)})
+    for name in (name for name in parameters if name not in known):
+        others = f"they take {', '.join(known)}" if known else "they take none"
+        raise BadInput(f"these checks have no parameter {name!r:.60}; {others}")
+    period = asking.period(start, end)
+    for one in checks if period else ():
+        if "in_period" not in one.sql.lower() and "period_from" not in one.sql:
+            raise BadInput(f"{one.name} takes no period; add `WHERE in_period(occurred_at)` to it")
+    return period | {name: str(value) for name, value in parameters.items()}
+
+
+def run_checks(
+    db: duckdb.DuckDBPyConnection,
+    checks: list[Check],
+    variables: Mapping[str, str],
+    progress: Progress = unwatched,
+) -> list[CheckResult]:
+    results = []
+    with asking.variables_set(db, variables), _executions_kept(db, checks):
+        for done, one in enumerate(checks):
+            progress("Checking", done, len(checks))
+            with naming(one.name), asking.mistakes_named():
+                population, exceptions, untestable = _tally(db, one)
+            result = result_of(population, len(exceptions), sum(untestable.values()), one.is_lead)
+            found = (population, exceptions, untestable, one.meaning, one.script(variables))
+            results.append(CheckResult(one.name, result, *found))
+    return results
+
+
+def result_of(population: int, exceptions: int, untestable: int, is_lead: bool) -> Result:
+    if exceptions:
+        return "review" if is_lead else "fail"
+    if untestable:
+        return "inconclusive"
+    return "pass" if population else "no_population"
+
+
+def _tally(
+    db: duckdb.DuckDBPyConnection, one: Check
+) -> tuple[int, list[dict[str, Any]], dict[str, int]]:
+    kinds = [statement.type for statement in duckdb.extract_statements(one.sql)]
+    if kinds != [duckdb.StatementType.SELECT]:
+        raise BadInput("a check is one SELECT")
+    items = db.sql(one.sql)
+    columns = dict(zip(map(str.lower, items.columns), map(str, items.types), strict=True))
+    if "exception" not in columns or "BOOLEAN" in (columns["exception"], columns.get("untestable")):
+        raise BadInput(
+            "a check gives a row for each item that it tests, with a column `exception` that says "
+            "in words what is wrong and is NULL otherwise"
+        )
+    if "untestable" not in columns:
+        items = items.project("*, NULL AS untestable")
+    # Not under the relation's own name, which a column could share.
+    whole = items.project(
+        "exception, untestable, struct_pack(*COLUMNS(* EXCLUDE untestable)) AS item"
+    )
+    [tally] = asking.rows_of(whole.aggregate(_TALLY))
+    exceptions = sorted(tally["exceptions"] or (), key=_in_order)
+    return tally["population"], exceptions, tally["untestable"] or {}
+
+
+def _in_order(item: dict[str, Any]) -> tuple[int, str]:
+    seq = item.get("seq")
+    return (seq, "") if isinstance(seq, int) else (0, str(item))
+
+
+@contextmanager
+def _executions_kept(db: duckdb.DuckDBPyConnection, checks: list[Check]) -> Iterator[None]:
+    """Most checks read this view. A temporary table of the same name stands in front of it."""
+    if not any("executions" in one.sql for one in checks):
+        yield
+        return
+    db.execute("CREATE OR REPLACE TEMP TABLE executions AS FROM memory.main.executions")
+    try:
+        yield
+    finally:
+        db.execute("DROP TABLE temp.executions")
+
+
+def _sql_files(folder: StrPath) -> list[Path]:
+    try:
+        found = sorted(Path(folder).iterdir())
+    except OSError as error:
+        raise BadInput(f"{folder}: {error.strerror}") from None
+    # Editors and macOS leave hidden copies beside a file.
+    paths = [path for path in found if path.suffix.lower() == ".sql" and path.name[0] != "."]
+    if not paths:
+        raise BadInput(f"{folder}: it holds no .sql file")
+    return paths

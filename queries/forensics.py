@@ -1,0 +1,90 @@
+"""A responder's questions. Each is a `.sql` file in `questions/`, with variables for its inputs."""
+
+from typing import Any
+
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
+
+from ledger.errors import BadInput
+from ledger.events.fields import is_commit_hash, normal_trace_id
+from ledger.trust.documents import read_reference
+from queries.asking import Moment, Question, period, rows_of
+
+_CALLS_NAMED = """
+SELECT call_id, capture, call_id = $id AS exact
+FROM base.mirror
+WHERE type != 'call.refused' AND capture = coalesce($capture, capture) AND (
+    starts_with(call_id, $id) OR CASE WHEN contains(data, $id) THEN (data ->> 'native_id') = $id END
+)
+GROUP BY call_id, capture
+ORDER BY exact DESC, capture != 'enforced', call_id, capture
+LIMIT 5"""
+
+
+def explain(db: DuckDBPyConnection, call_id: str, *, capture: str | None = None) -> dict[str, Any]:
+    """All that is known about a call. The start of its id will do, or its producer's own id."""
+    for found in rows_of(explain_question(db, call_id, capture).ask(db)):
+        return found
+    raise BadInput(f"only a result of {call_id!r:.80} is recorded; it is in the view `receipts`")
+
+
+def timeline(
+    db: DuckDBPyConnection,
+    *,
+    session: str | None = None,
+    trace: str | None = None,
+    commit: str | None = None,
+    start: Moment = None,
+    end: Moment = None,
+) -> DuckDBPyRelation:
+    """Events, commits, spans and gaps in order. A session brings its sub-agents' sessions."""
+    return timeline_question(session, trace, commit, start, end).ask(db)
+
+
+def blame(
+    db: DuckDBPyConnection, *, commit: str | None = None, path: str | None = None
+) -> DuckDBPyRelation:
+    """The calls behind a commit, or behind a path from the repository's root."""
+    return blame_question(commit, path).ask(db)
+
+
+def blast_radius(
+    db: DuckDBPyConnection, reference: str, *, start: Moment = None, end: Moment = None
+) -> DuckDBPyRelation:
+    """All that ran with an artifact's digest, an entry, a grant, a credential or a capability."""
+    return blast_radius_question(reference, start, end).ask(db)
+
+
+def explain_question(db: DuckDBPyConnection, given: str, capture: str | None) -> Question:
+    asked = {"id": given.strip().encode(errors="replace").decode(), "capture": capture}
+    found = db.execute(_CALLS_NAMED, asked).fetchall() if asked["id"] else []
+    if not found:
+        raise BadInput(f"no call is {given!r:.80}; `ledger timeline` shows their ids")
+    (call_id, its_capture, exact), *others = found
+    if others and not exact:
+        some = ", ".join(f"{one[0]} ({one[1]})" for one in found)
+        raise BadInput(f"{given!r:.80} fits several calls, such as {some}")
+    return Question.named("explain", call_id=call_id, capture=its_capture)
+
+
+def timeline_question(
+    session: str | None, trace: str | None, commit: str | None, start: Moment, end: Moment
+) -> Question:
+    trace = trace and normal_trace_id(trace)
+    about = {"session": session, "trace": trace, "commit": commit and _hash(commit)}
+    return Question.named("timeline", **about, **period(start, end))
+
+
+def blame_question(commit: str | None, path: str | None) -> Question:
+    if bool(commit) == bool(path):
+        raise BadInput("name one commit or one path")
+    return Question.named("blame", commit=commit and _hash(commit), path=path and path.strip("/"))
+
+
+def blast_radius_question(reference: str, start: Moment, end: Moment) -> Question:
+    return Question.named("blast_radius", reference=read_reference(reference), **period(start, end))
+
+
+def _hash(commit: str) -> str:
+    if not is_commit_hash(commit):
+        raise BadInput(f"{commit!r:.80} is not a commit's hash")
+    return commit.lower()
