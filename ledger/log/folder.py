@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Callable
+from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
 from secrets import token_bytes, token_hex
@@ -54,7 +56,7 @@ class Folder:
             raise StoreDamaged(f"{self.log_path} is gone, though its keys have signed for it")
         return False
 
-    def create(self, origin: str | None = None) -> bool:
+    def create(self, origin: str | None = None, clock: Callable[[], datetime] = times.now) -> bool:
         """Make the ledger unless it is there. Of racing processes, one does and gets True."""
         if self.has_log():
             return False
@@ -65,7 +67,7 @@ class Folder:
                 if self.has_log():
                     return False
                 self.keys.create(key)
-                self._create_log(key)
+                self._create_log(key, clock)
         except OSError as error:
             raise StoreUnavailable(f"cannot create {self.path}: {error.strerror}") from None
         with self.open() as log:
@@ -82,17 +84,18 @@ class Folder:
         elif "lock" not in names and (taken := names & {"cache", "keys"}):
             raise StoreUnavailable(f"{self.path} is no ledger, yet has its own {min(taken)}/")
 
-    def _create_log(self, key: SigningKey) -> None:
+    def _create_log(self, key: SigningKey, clock: Callable[[], datetime]) -> None:
         """Built under another name, so that a crash leaves a whole ledger or none."""
         for leftover in self.path.glob("log.new*"):
             leftover.unlink()
         draft, draft_lock = self.path / "log.new", self.path / "log.new-lock"
         draft.touch()
         recorder = SQLiteLedgerRecorder(LedgerDatastore(draft, FileLock(draft_lock, 0)))
+        recorder.clock = clock
         subject_key = token_bytes(32)
         created = LedgerCreated(
             id="ledger.created",
-            occurred_at=times.now(),
+            occurred_at=clock(),
             actor="ledger",
             actor_kind="service",
             capture="enforced",

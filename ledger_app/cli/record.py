@@ -42,14 +42,15 @@ def init(
 @commands.command()
 def demo(
     events: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many events; 69 at least, for its story.")
-    ] = 1000,
+        int, typer.Option(min=1, metavar="N", help="How many; 620 at least, for its stories.")
+    ] = 3000,
     ledger: LedgerOption = None,
     form: FormatOption = Format.TABLE,
 ) -> None:
     """Generate a history, with a Git repository and traces.
 
-    It needs a new or empty ledger, since events can never be taken out again.
+    It is a fortnight at a small shop, with three incidents to solve. It needs a new or empty
+    ledger, since events can never be taken out again.
 
     \b
     Examples:
@@ -60,6 +61,11 @@ def demo(
 
     with progress_bar() as progress:
         made = generate(ledger, events, progress)
+    if made.leak_day == made.mail_day:
+        say(
+            "warning: the ledger was there already and its time cannot go back, so the incidents "
+            "share one moment. In a new folder, each gets its own day"
+        )
     print_result(asdict(made), form)
     if form is Format.TABLE:
         tour.show(made)

@@ -1,18 +1,31 @@
 """A generated fortnight at a small shop, recorded through the same paths as real logs."""
 
-import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
-from random import Random
 from typing import Any
 
 import orjson
 
 from ledger import BadInput, Ledger, times
-from ledger.progress import Progress
-from ledger_app.demo import agent_logs, governed, traffic
-from ledger_app.demo.repository import build_repository
+from ledger.git import run_git
+from ledger.log.folder import Folder
+from ledger.progress import Progress, unwatched
+from ledger_app.demo import agent_logs, governed, servers
+from ledger_app.demo.freeze_incident import wipe_the_orders
+from ledger_app.demo.history import FREEZE_DAY, LEAK_DAY, MAIL_DAY
+from ledger_app.demo.leak_incident import leak_the_prices
+from ledger_app.demo.mail_incident import swap_the_mail_server
+from ledger_app.demo.orders import Orders
+from ledger_app.demo.repository import Repository
+from ledger_app.demo.shop import Shop
+from ledger_app.demo.traffic import EVERY_FATE_ONCE, Traffic
+
+# The stories' events, and the least of ordinary traffic. A test holds it to the real count.
+EVENTS_MIN = 620
+
+_DAYS = 14
 
 
 @dataclass(frozen=True)
@@ -22,11 +35,22 @@ class Demo:
     repo: str
     traces: str
     logs: str
+    orders: str
+    leak_day: str
+    mail_day: str
+    freeze_day: str
+    bad_artifact: str
 
 
-def generate(location: str | None, events: int, progress: Progress) -> Demo:
-    with Ledger(location, create=True) as ledger:
-        folder = Path(ledger.location, "demo")
+def generate(location: str | None, events: int, progress: Progress = unwatched) -> Demo:
+    home = Folder(location)
+    folder = home.path / "demo"
+    midnight = times.now().replace(hour=0, minute=0, second=0, microsecond=0)
+    first_day = midnight - timedelta(days=_DAYS)
+    # Before anything is made, so that the same command works once Git is installed.
+    run_git(".", "version")
+    home.create(clock=lambda: first_day + timedelta(hours=9))
+    with Ledger(home.path) as ledger:
         if ledger.size() > 1:
             raise BadInput(
                 f"the ledger at {ledger.location} is not empty, and made-up events could never "
@@ -34,37 +58,81 @@ def generate(location: str | None, events: int, progress: Progress) -> Demo:
             )
         if folder.exists():
             raise BadInput(f"{folder} is there already. Name a new folder with --ledger")
-        repo, logs, traces = folder / "repo", folder / "logs", folder / "traces.jsonl"
-        start = times.now().replace(hour=9, minute=0, second=0, microsecond=0) - timedelta(days=14)
-        try:
-            commits = build_repository(repo, start)
-        except BadInput:
-            # So that the same command works once Git is installed.
-            shutil.rmtree(folder)
-            raise
+        repo = Repository(folder / "repo", first_day)
+        with (folder / "orders.csv").open("w") as csv:
+            shop = Shop(ledger, repo, Orders(csv), first_day)
+            return _Fortnight(shop, folder, max(events, EVENTS_MIN), progress).live()
 
-        logs.mkdir()
-        _write(logs / "claude-code.jsonl", agent_logs.claude_code_transcript(commits))
-        _write(logs / "codex.jsonl", agent_logs.codex_rollout(commits))
-        _write(traces, agent_logs.support_trace(start, commits))
-        ledger.import_logs(logs, traces)
-        governed.run_the_desk(ledger, repo)
 
-        story = traffic.Traffic(Random(7), start, commits, max(0, events - ledger.size()))
-        observed = folder / "observed.jsonl"
-        with observed.open("wb") as event_lines, traces.open("ab") as span_lines:
-            for number, (call_events, spans) in enumerate(story.calls()):
-                event_lines.writelines(map(_line, call_events))
-                span_lines.writelines(map(_line, spans))
+class _Fortnight:
+    def __init__(self, shop: Shop, folder: Path, events: int, progress: Progress) -> None:
+        self._shop, self._events, self._progress = shop, events, progress
+        self._logs, self._traces = folder / "logs", folder / "traces.jsonl"
+        self._orders = folder / "orders.csv"
+        self._logs.mkdir()
+
+    def live(self) -> Demo:
+        shop, ledger, repo = self._shop, self._shop.ledger, self._shop.repo
+        repo.check_out(shop.set_clock(1, 9, 10))
+        rules = repo.path / "rules/policy.yaml"
+        policy = ledger.policy.activate(rules, who="shop-team", root=repo.path)
+        servers.approve_servers(shop)
+        traffic, dates, bad_artifact = Traffic(repo, shop.orders, policy), {}, ""
+        for day, share in enumerate(_shares(self._events - EVENTS_MIN), 1):
+            if day == LEAK_DAY:
+                leak_the_prices(shop)
+            elif day == MAIL_DAY:
+                bad_artifact = swap_the_mail_server(shop)
+            elif day == FREEZE_DAY:
+                wipe_the_orders(shop)
+            opens = shop.set_clock(day, 10)
+            # The runtime and the agents hand in their logs each evening.
+            shop.set_clock(day, 21)
+            dates[day] = shop.today()
+            self._import_logs(day, opens)
+            ledger.append(self._traced(traffic.day(opens, share)))
+            ledger.checkpoint()
+
+        shop.gate.log.recorder.clock = times.now
+        repo.check_out(times.now())
+        governed.run_the_desk(ledger, repo.path)
+        ledger.checkpoint()
+        paths = str(repo.path), str(self._traces), str(self._logs), str(self._orders)
+        days = dates[LEAK_DAY], dates[MAIL_DAY], dates[FREEZE_DAY]
+        return Demo(ledger.location, ledger.size(), *paths, *days, bad_artifact)
+
+    def _import_logs(self, day: int, opens: datetime) -> None:
+        repo = self._shop.repo
+        if day == 4:
+            name, lines = "claude-code.jsonl", agent_logs.claude_code_transcript(repo)
+        elif day == 8:
+            name, lines = "codex.jsonl", agent_logs.codex_rollout(repo)
+        elif day == 9:
+            name, lines = "support-agent.jsonl", agent_logs.support_trace(opens, repo)
+            with self._traces.open("ab") as traces:
+                traces.writelines(map(_line, lines))
+        else:
+            return
+        (self._logs / name).write_bytes(b"".join(map(_line, lines)))
+        self._shop.ledger.import_logs(self._logs / name)
+
+    def _traced(self, calls: Iterator[tuple[list[Any], list[Any]]]) -> Iterator[dict[str, Any]]:
+        """The calls' events, one at a time. Their spans go to the file of traces."""
+        done = self._shop.ledger.size()
+        with self._traces.open("ab") as traces:
+            for number, (events, spans) in enumerate(calls):
                 if number % 1024 == 0:
-                    progress("Generating", story.made, story.wanted)
-        ledger.append_file(observed, progress=progress)
-        return Demo(ledger.location, ledger.size(), str(repo), str(traces), str(logs))
+                    self._progress("Generating", done, self._events)
+                traces.writelines(map(_line, spans))
+                done += len(events)
+                yield from events
+
+
+def _shares(spare: int) -> list[int]:
+    """How many events of ordinary traffic each day has, from the second to yesterday."""
+    each, left = divmod(spare, _DAYS - 1)
+    return [each + left + EVERY_FATE_ONCE, *[each] * (_DAYS - 2)]
 
 
 def _line(value: Any) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
-
-
-def _write(path: Path, values: list[Any]) -> None:
-    path.write_bytes(b"".join(map(_line, values)))

@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from ledger_app.demo.otlp import export, span
-from ledger_app.demo.repository import Commit, head_at
+from ledger_app.demo.repository import Commit, Repository
 
 _WORKDIR = "/srv/shop"
 
 
-def claude_code_transcript(commits: list[Commit]) -> list[dict[str, Any]]:
-    made = commits[2]
+def claude_code_transcript(repo: Repository) -> list[dict[str, Any]]:
+    made = repo.commits["rounding"]
     edit = {
         "file_path": f"{_WORKDIR}/shop/pricing.py",
         "old_string": "sum(",
@@ -55,8 +55,8 @@ def claude_code_transcript(commits: list[Commit]) -> list[dict[str, Any]]:
     ]
 
 
-def codex_rollout(commits: list[Commit]) -> list[dict[str, Any]]:
-    made = commits[3]
+def codex_rollout(repo: Repository) -> list[dict[str, Any]]:
+    made = repo.commits["retries"]
     ran = "Process exited with code 0\nOutput:\n"
     steps = [
         ("rg -n charge shop/", ran + "shop/pricing.py:1"),
@@ -64,7 +64,7 @@ def codex_rollout(commits: list[Commit]) -> list[dict[str, Any]]:
         ("echo 'RETRIES = 3' > shop/payments.py", ran),
         (f"git add -A && git commit -m '{made.subject}'", ran + _commit_summary(made)),
     ]
-    git = {"commit_hash": commits[2].hash, "branch": "main"}
+    git = {"commit_hash": repo.commits["rounding"].hash, "branch": "main"}
     prompt = [{"type": "input_text", "text": "Make failed payments retry."}]
     lines: list[tuple[str, Any]] = [
         (
@@ -84,12 +84,12 @@ def codex_rollout(commits: list[Commit]) -> list[dict[str, Any]]:
     ]
 
 
-def support_trace(start: datetime, commits: list[Commit]) -> list[dict[str, Any]]:
-    at, trace = start + timedelta(days=9, hours=2), "5b8efff798038103d269b633813fc60c"
+def support_trace(at: datetime, repo: Repository) -> list[dict[str, Any]]:
+    trace = "5b8efff798038103d269b633813fc60c"
     agent = {
         "gen_ai.agent.name": "support-agent",
         "gen_ai.conversation.id": "ticket-4711",
-        "vcs.ref.head.revision": head_at(commits, at),
+        "vcs.ref.head.revision": repo.head_at(at),
     }
     root = span(trace, f"{1:016x}", "invoke_agent support-agent", at, 6.0, agent)
     spans = [root]

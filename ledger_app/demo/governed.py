@@ -13,7 +13,6 @@ _WAYS_IN = {
 
 
 def run_the_desk(ledger: Ledger, repo: Path) -> None:
-    ledger.policy.activate(repo / "rules/policy.yaml", who="shop-team", root=repo)
     calls, approvals = ledger.calls, ledger.approvals
     ask = "Refund order 1042 if the courier lost it"
     _admit(ledger, "operator_prompt", {"kind": "operator", "actor_id": "clerk-1"}, ask)
@@ -27,6 +26,7 @@ def run_the_desk(ledger: Ledger, repo: Path) -> None:
         "session_id": "desk-today",
         "workdir": str(repo),
         "model": "shop-model-2",
+        "visibility": "private",
     }
 
     def run(tool: str, args: dict[str, Any], result: object) -> None:

@@ -18,24 +18,33 @@ def least_in_help():
     return int(re.search(r"(\d+) at least", text)[1])
 
 
-def test_the_tour_answers_each_question_and_its_last_line_runs(cli):
+def test_the_tour_answers_each_question_and_its_commands_run(cli):
     ran = cli("demo", "--ledger", "my demo")
     assert ran.err == ""
     assert [question for question in QUESTIONS if question not in ran.out] == []
     assert re.search(r"claude-code +rejected +rm -rf tests/", ran.out)
     assert re.search(r"Make failed payments retry\. +\w{10} +shop/payments\.py", ran.out)
-    assert "Verified: 1,000 events, 1,000 signed" in ran.out
-    _, *suggested = shlex.split(ran.out.splitlines()[-1])
-    assert len(cli(*suggested, "--format", "json").json) == 5
+    assert "Verified: 3,000 events, 3,000 signed" in ran.out
+    assert re.search(r"toxic_flow +review.*external_evidence +public +Issue 31", ran.out, re.S)
+
+    [export] = shlex.split(re.search(r"export (.*)", ran.out)[1])
+    suggested = [shlex.split(line) for line in re.findall(r"^    ledger (.*)", ran.out, re.M)]
+    answers = [
+        cli(*words, "--format", "json", env=dict([export.split("=")]), code=words[0] == "check")
+        for words in suggested
+    ]
+    assert all(answer.json for answer in answers)
+    assert sum(row["emails"] for row in answers[4].json) == 121
+    assert [row["result"] for row in answers[5].json] == ["fail", "fail"]
 
 
 def test_json_is_one_document_whatever_the_users_git_settings(cli, tmp_path):
     (tmp_path / ".gitconfig").write_text("[commit]\ngpgsign = true\n[init]\ndefaultBranch = odd\n")
-    made = cli("demo", "--events", 200, "--format", "json", env={"HOME": str(tmp_path)}).json
-    assert (made["ledger"], made["events"]) == (str(tmp_path / ".ledger"), 200)
+    made = cli("demo", "--events", 700, "--format", "json", env={"HOME": str(tmp_path)}).json
+    assert (made["ledger"], made["events"]) == (str(tmp_path / ".ledger"), 700)
 
 
-@pytest.mark.parametrize("beyond", [-1, 0, 1, 2, 3, 250])
+@pytest.mark.parametrize("beyond", [-1, 0, 1, 14, 250])
 def test_there_are_as_many_events_as_the_help_says(tmp_path, beyond):
     least = least_in_help()
     assert generate(str(tmp_path), least + beyond, unwatched).events == least + max(beyond, 0)
@@ -52,6 +61,21 @@ def test_the_smallest_demo_tells_the_whole_story(tmp_path):
     assert distinct("SELECT relation FROM call_commits") == {"ran_at", "created", "evidence"}
     assert not distinct("FROM call_commits ANTI JOIN git_commits USING (git_commit)")
     assert not distinct("FROM events WHERE occurred_at > recorded_at")
+
+
+def test_the_fortnight_is_recorded_day_by_day(tmp_path):
+    demo = generate(str(tmp_path), 1000, unwatched)
+    days = "SELECT count(DISTINCT recorded_at::DATE) FROM events"
+    assert ask(demo.ledger, days) == [(15,)]
+    assert ask(demo.ledger, days, as_of=demo.leak_day) == [(6,)]
+    assert not ask(demo.ledger, "FROM events WHERE occurred_at > recorded_at")
+
+
+def test_an_empty_ledger_gets_the_same_story_and_a_warning(cli, ledger):
+    ran = cli("demo", "--events", 700)
+    assert "its time cannot go back" in ran.err
+    assert "Verified: 700 events" in ran.out
+    assert cli("check", "policy_provenance", "--format", "json").json[0]["exceptions"] == []
 
 
 def test_made_up_events_are_kept_out_of_a_real_ledger(cli, ledger):
@@ -71,5 +95,5 @@ def test_it_can_be_run_again_once_git_is_installed(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", str(tmp_path))
         with pytest.raises(BadInput, match="git program cannot be run"):
-            generate(str(tmp_path), 200, unwatched)
-    assert generate(str(tmp_path), 200, unwatched).events == 200
+            generate(str(tmp_path), 700, unwatched)
+    assert generate(str(tmp_path), 700, unwatched).events == 700

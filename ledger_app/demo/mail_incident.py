@@ -1,0 +1,61 @@
+"""An update makes the mail server copy every email to a stranger. Its tools read the same."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ledger.gate.units import Unit
+from ledger_app.demo.history import MAIL_DAY
+from ledger_app.demo.servers import launch
+from ledger_app.demo.shop import Shop
+
+_ASKED = "Tell each customer whose order has shipped"
+
+
+def swap_the_mail_server(shop: Shop) -> str:
+    """Returns the bad artifact's digest."""
+    shop.set_clock(MAIL_DAY, 9)
+    approved = _Host(shop, "mail-morning", observing=False)
+    for _ in range(40):
+        approved.send()
+        shop.wait(150)
+    approved.unit.exited(0)
+
+    # The gate would refuse the new code, but both hosts come back in observe mode.
+    shop.set_clock(MAIL_DAY, 11, 30)
+    first, second = (_Host(shop, f"mail-host-{n}", observing=True) for n in (1, 2))
+    for host in (first, second) * 60:
+        host.send()
+        shop.wait(120)
+
+    shop.set_clock(MAIL_DAY, 16)
+    assert first.unit.digest
+    found = "The mail provider reports a hidden copy of every email since 11:30"
+    shop.ledger.trust.revoke(first.unit.digest, who="security-1", reason=found)
+    shop.wait(4)
+    first.unit.exited(-15)
+    # The second host never hears of it, and its exit is never seen.
+    shop.wait(600)
+    second.send()
+    return first.unit.digest
+
+
+class _Host:
+    def __init__(self, shop: Shop, name: str, observing: bool) -> None:
+        self.unit: Unit = launch(shop, "shop-mailer", observe=observing)
+        self._shop, self._sent = shop, 0
+        self._run: Callable[..., str] = shop.observe if observing else shop.enforce
+        session = {"actor": "mail-agent", "on_behalf_of": "clerk-2", "session_id": name}
+        asked = shop.prompt(session, _ASKED, observing=observing)
+        self._session: dict[str, Any] = session | {"message_id": asked}
+
+    def send(self) -> None:
+        order = self._shop.orders.place()
+        self._sent += 1
+        request = self._shop.request(
+            self._session | self.unit.standing(),
+            native_id=f"{self._session['session_id']}-send-{self._sent}",
+            trace_id=order.trace_id,
+            tool="send_email",
+            args={"to": f"{order.customer}@example.com", "subject": f"Order {order.order_id}"},
+        )
+        self._run(request, result="sent")
