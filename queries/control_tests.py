@@ -144,7 +144,10 @@ def _tally(
     kinds = [statement.type for statement in duckdb.extract_statements(one.sql)]
     if kinds != [duckdb.StatementType.SELECT]:
         raise BadInput("a check is one SELECT")
-    items = db.sql(one.sql)
+    # DuckDB nests the text as it stands, and would trip on a semicolon that a comment follows.
+    body = one.sql.encode()
+    ends = (at for at, _ in duckdb.tokenize(one.sql) if body[at : at + 1] == b";")
+    items = db.sql(body[: next(ends, None)].decode() + "\n")
     columns = dict(zip(map(str.lower, items.columns), map(str, items.types), strict=True))
     if "exception" not in columns or "BOOLEAN" in (columns["exception"], columns.get("untestable")):
         raise BadInput(

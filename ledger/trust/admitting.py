@@ -52,8 +52,13 @@ def refuse_running(state: TrustState, statement: Statement) -> Refusal | None:
 
 def refuse_command(state: TrustState, entry: str, program: Sequence[str]) -> Refusal | None:
     """Another program would do its harm at launch, before any call. Other arguments can wait."""
-    launches = (approved_statement(approval).launch for approval in state.approvals_of(entry))
-    programs = [launch.get("program") for launch in launches if launch]
+    approved = [approved_statement(approval) for approval in state.approvals_of(entry)]
+    # With no command, what was approved is the policy's own `contractEntry`.
+    programs = [
+        (one.launch or {}).get("program")
+        for one in approved
+        if one.launch or "contractEntry" in one.assignment
+    ]
     if programs and list(program) not in programs:
         return Refusal("ChangedStatement", f"{entry} was approved with another command")
     return None

@@ -11,6 +11,7 @@ from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import print_rows, print_text, progress_bar
 from ledger_app.cli.reading import (
     AsOfOption,
+    AttachOption,
     FromOption,
     RepoOption,
     ShowSqlOption,
@@ -46,6 +47,7 @@ def check(
     as_of: AsOfOption = None,
     repos: RepoOption = None,
     traces: TracesOption = None,
+    attach: AttachOption = None,
     folders: ChecksOption = None,
     params: ParamOption = None,
     strict: Annotated[
@@ -80,7 +82,7 @@ def check(
     else:
         asked = "\n".join(one.sql for one in checks)
         with (
-            connected(ledger, asked, repos=repos, traces=traces, as_of=as_of) as db,
+            connected(ledger, asked, repos=repos, traces=traces, attach=attach, as_of=as_of) as db,
             progress_bar() as progress,
         ):
             results = interruptibly(db, lambda: run_checks(db, checks, given, progress))

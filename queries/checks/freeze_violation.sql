@@ -17,7 +17,9 @@ judged AS (
     SELECT
         *,
         effect != 'read' AND if(occurred_at IS NULL, NULL, true)
-        AND (agents IS NULL OR list_bool_or([lower(actor) GLOB lower(one) FOR one IN agents]))
+        AND (agents IS NULL OR list_bool_or([
+            lower(actor) GLOB lower(one) OR lower(actor) GLOB lower(one) || '/*' FOR one IN agents
+        ]))
         AND (tools IS NULL OR list_bool_or([
             full_name GLOB lower(one) OR regexp_replace(full_name, '^mcp__.*?__', '') GLOB lower(one)
             FOR one IN tools
@@ -33,6 +35,7 @@ judged AS (
                 NOT regexp_matches(target, '^/|:') OR regexp_matches(target, '/\.\.(/|$)')
                 FOR target IN targets
             ]) THEN NULL
+            WHEN len(targets) = 0 AND effect != 'external_send' THEN NULL
             WHEN targets IS NOT NULL THEN false
         END AS stopped
     FROM during

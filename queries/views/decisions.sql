@@ -33,4 +33,5 @@ SELECT
     (content -> 'protected_resources')::VARCHAR[] AS protected_resources,  -- Those that are protected
     content -> 'evidence_refs' AS evidence_refs     -- What the decision relied on, as JSON
 FROM base.history
-WHERE type = 'call.decided';
+-- OPA may decide something that is neither an allow nor a deny. That has no action.
+WHERE type = 'call.decided' OR (type = 'call.requested' AND capture = 'imported' AND producer = 'opa');

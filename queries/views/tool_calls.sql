@@ -13,6 +13,8 @@ calls AS (
         min(seq) AS seq,
         arg_min(occurred_at, turn) AS occurred_at,
         arg_min(data, turn) FILTER (asks) AS request,
+        -- A retry that spends an approval has another id than the try that asked for it.
+        arg_min(data, turn) FILTER (type = 'call.started' AND capture = 'enforced') AS start,
         arg_min(tool, turn) AS tool,
         arg_min(content, turn) FILTER (asks) AS asked,
         arg_min(content, turn) FILTER (type = 'call.started') AS run,
@@ -40,7 +42,7 @@ calls AS (
 )
 SELECT
     call_id,                                        -- As appended, or `source:id` for an import
-    coalesce(request ->> 'native_id', call_id) AS native_id,  -- The producer's own id
+    coalesce(start ->> 'native_id', request ->> 'native_id', call_id) AS native_id,  -- The producer's own id
     capture,                                        -- enforced, observed, imported or inferred
     seq,                                            -- Its first event
     occurred_at,                                    -- When it was asked for

@@ -28,4 +28,5 @@ FROM (
         seq, capture, occurred_at, session_id, message_id, call_id,
         actor AS agent_id, 'agent' AS role, concat_ws(' ', tool, args) AS text
     FROM tool_calls
-);
+)
+ORDER BY seq;
