@@ -10,9 +10,9 @@ from ledger.files import InputFile, StrPath, open_input
 from ledger.importers.appending import AppendReport, append_observed, append_one
 from ledger.log import merkle, verification
 from ledger.log.folder import LOCK_WAIT_SECONDS, Folder
-from ledger.log.notes import VerifierKey
+from ledger.log.notes import parse_keys
 from ledger.log.proofs import Checkpoint, ConsistencyProof, InclusionProof, as_saved
-from ledger.log.signer import verifier_key
+from ledger.log.signer import key_chain, verifier_key
 from ledger.log.verification import Verification
 from ledger.progress import Progress, unwatched
 
@@ -231,20 +231,20 @@ class Ledger:
         record = self._log.recorder.row(seq).record
         hashes = merkle.prove_inclusion(seq - 1, size, self._log.recorder.stored_hashes)
         proof = InclusionProof(seq, hashes, note, record if with_record else None)
-        proof.verify(record, verifier_key(self._log))
+        proof.verify(record, key_chain(self._log).at(size))
         return proof.text()
 
     def prove_consistency(self, checkpoint: str) -> str:
         """A proof that the log only grew since an earlier checkpoint of it."""
-        old, key = as_saved(checkpoint), verifier_key(self._log)
-        old_size = Checkpoint.open(old, key).size
+        old = as_saved(checkpoint)
+        old_size = key_chain(self._log).open(old).size
         note = self.checkpoint()
         size = Checkpoint.unverified(note).size
         if old_size > size:
             raise VerificationFailed(f"the checkpoint has {old_size} events, the log only {size}")
         hashes = merkle.prove_consistency(old_size, size, self._log.recorder.stored_hashes)
         proof = ConsistencyProof(old_size, hashes, note)
-        proof.verify(old, key)
+        proof.verify(old, *map(key_chain(self._log).at, (old_size, size)))
         return proof.text()
 
     def verify(
@@ -263,7 +263,7 @@ class Ledger:
             self._log,
             self._folder.keys.last_checkpoint(),
             [as_saved(note) for note in given],
-            None if key is None else VerifierKey.parse(key),
+            () if key is None else parse_keys(key),
             progress,
         )
 
@@ -287,7 +287,7 @@ class Ledger:
         for size, note in self._log.recorder.checkpoints(limit=1):
             if size >= seq:
                 try:
-                    signed = Checkpoint.open(note, verifier_key(self._log))
+                    signed = key_chain(self._log).open(note)
                 except BadInput as error:
                     raise StoreDamaged(f"the last checkpoint is damaged: {error}") from None
                 if signed.size > self.size() or signed.root != self._log.root(signed.size):

@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from ledger.errors import StoreUnavailable, VerificationFailed
 from ledger.log.application import Log
+from ledger.log.erased import Erased
 from ledger.progress import Progress, unwatched
 from projections import segments
 
@@ -47,19 +48,19 @@ class Mirror:
     def open(self, size: int, progress: Progress = unwatched) -> list[IO[bytes]]:
         """Events 1 to `size` as open files, which outlive compaction and `rebuild`.
 
-        A segment that is missing, damaged or of another history is built again first.
+        A segment that is missing, damaged, of another history or older than an erasure of its
+        events is built again first.
         """
 
         def reached(seq: int) -> None:
             progress("Mirroring", seq, size)
 
-        names = self._names()
+        # Before any row is read: a name may understate what is erased, and never overstate it.
+        names, erased = self._names(), Erased(self._log)
         with ExitStack() as opened:
             files = [
-                opened.enter_context(
-                    self._intact(first, last, names) or self._build(first, last, reached)
-                )
-                for first, last in layout(size)
+                opened.enter_context(self._intact(prefix, names) or self._build(prefix, reached))
+                for prefix in self._prefixes(size, erased)
             ]
             self._sweep()
             opened.pop_all()
@@ -72,7 +73,7 @@ class Mirror:
             first, last = _range_of(name)
             if not 0 < first <= last:
                 continue
-            if last > size or not name.startswith(self._prefix(first, last)):
+            if last > size or not name.startswith(self._history(first, last)):
                 warnings.append(
                     f"the cache has seen events {first} to {last} of another history than this "
                     "log's: it was restored, replaced or cut short. No query reads them"
@@ -86,7 +87,9 @@ class Mirror:
         with (self._folder / name).open("rb") as held:
             sink = _Digesting()
             segments.write_segment(self._log, first, last, cast(IO[bytes], sink), reached)
-            if sink.hash.hexdigest() != _digest(held):
+            # One from before an erasure differs, and no query reads it.
+            is_current = name.startswith(self._prefix(first, last, Erased(self._log)))
+            if is_current and sink.hash.hexdigest() != _digest(held):
                 seq = segments.first_difference(self._log, first, last, held)
                 raise VerificationFailed(
                     f"the mirror differs from the log at or after event {seq}, in "
@@ -94,8 +97,14 @@ class Mirror:
                     seq,
                 )
 
-    def _prefix(self, first: int, last: int) -> str:
+    def _history(self, first: int, last: int) -> str:
         return f"{first:012}-{last:012}-{self._log.root(last).hex()[:16]}-"
+
+    def _prefix(self, first: int, last: int, erased: Erased) -> str:
+        return f"{self._history(first, last)}{erased.latest_within(first, last)}-"
+
+    def _prefixes(self, size: int, erased: Erased) -> tuple[str, ...]:
+        return tuple(self._prefix(first, last, erased) for first, last in layout(size))
 
     def _names(self) -> list[str]:
         try:
@@ -103,8 +112,7 @@ class Mirror:
         except OSError:
             return []
 
-    def _intact(self, first: int, last: int, names: list[str]) -> IO[bytes] | None:
-        prefix = self._prefix(first, last)
+    def _intact(self, prefix: str, names: list[str]) -> IO[bytes] | None:
         for name in names:
             if name.startswith(prefix):
                 with suppress(OSError):
@@ -115,7 +123,7 @@ class Mirror:
                     (self._folder / name).unlink()
         return None
 
-    def _build(self, first: int, last: int, reached: Callable[[int], None]) -> IO[bytes]:
+    def _build(self, prefix: str, reached: Callable[[int], None]) -> IO[bytes]:
         draft = self._folder / f"draft-{os.urandom(8).hex()}"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -124,11 +132,11 @@ class Mirror:
             # A read-only ledger is still queried; the segment just is not kept.
             file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
         try:
-            segments.write_segment(self._log, first, last, file, reached)
+            segments.write_segment(self._log, *_range_of(prefix), file, reached)
             file.flush()
             # Not synced: a segment that a power cut tears no longer matches its name.
             with suppress(OSError):
-                draft.rename(self._folder / f"{self._prefix(first, last)}{_digest(file)}.parquet")
+                draft.rename(self._folder / f"{prefix}{_digest(file)}.parquet")
         except BaseException as error:
             with suppress(OSError):
                 draft.unlink()
@@ -142,7 +150,7 @@ class Mirror:
     def _sweep(self) -> None:
         # Listed before the size is read, so that a newer reader's segments are not taken as stale.
         names = self._names()
-        wanted = tuple(self._prefix(*bounds) for bounds in layout(self._log.size()))
+        wanted = self._prefixes(self._log.size(), Erased(self._log))
         for path in (self._folder / name for name in names if not name.startswith(wanted)):
             with suppress(OSError):
                 if (

@@ -23,7 +23,15 @@ from ledger.events.controls import (
     FreezeLifted,
     PolicyActivated,
 )
-from ledger.events.lifecycle import LedgerCreated
+from ledger.events.disclosures import ExportCreated, SampleDrawn
+from ledger.events.erasure import (
+    ErasurePurged,
+    ErasureRefused,
+    ErasureRequested,
+    HoldPlaced,
+    HoldReleased,
+)
+from ledger.events.lifecycle import KeyRotated, LedgerCreated
 from ledger.events.messages import (
     ForeignEvent,
     MessageAdmitted,
@@ -68,11 +76,18 @@ __all__ = [
     "CapabilityMinted",
     "CapabilityRevoked",
     "CommitCreated",
+    "ErasurePurged",
+    "ErasureRefused",
+    "ErasureRequested",
     "Event",
+    "ExportCreated",
     "FactsPublished",
     "ForeignEvent",
     "FreezeDeclared",
     "FreezeLifted",
+    "HoldPlaced",
+    "HoldReleased",
+    "KeyRotated",
     "LedgerCreated",
     "MessageAdmitted",
     "MessageRefused",
@@ -81,6 +96,7 @@ __all__ = [
     "QueueInterrupted",
     "QueueSettled",
     "Record",
+    "SampleDrawn",
     "SnapshotRestored",
     "SnapshotTaken",
     "StatementApproved",
@@ -98,7 +114,7 @@ __all__ = [
 EVENT_TYPES: dict[str, type[Event]] = {
     kind.type: kind
     for kind in (
-        LedgerCreated,
+        *(LedgerCreated, KeyRotated),
         *(MessageAdmitted, MessageRefused, QueueClaimed, QueueInterrupted, QueueSettled),
         *(CallRequested, CallDecided, CallStarted, CallRefused, CallFinished, CallReviewed),
         *(ApprovalGranted, ApprovalRejected, ApprovalRevoked),
@@ -108,5 +124,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
         *(StatementApproved, TrustRevoked, TrustRefused),
         *(UnitLaunched, UnitRegistered, UnitStopped, UnitExited, BrokerRequested, BrokerRefused),
         *(AuthorizationDecided, ForeignEvent),
+        *(ErasureRequested, ErasurePurged, ErasureRefused, HoldPlaced, HoldReleased),
+        *(ExportCreated, SampleDrawn),
     )
 }

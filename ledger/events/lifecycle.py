@@ -1,7 +1,11 @@
 """Events about the ledger itself."""
 
+from pydantic import StrictStr
+
 from ledger.events.base import Event
-from ledger.events.fields import Integer, Label
+from ledger.events.fields import Content, Integer, Label
+
+KEYS = "keys"
 
 
 class LedgerCreated(Event):
@@ -17,3 +21,17 @@ class LedgerCreated(Event):
 
     def about(self) -> str:
         return "ledger"
+
+
+class KeyRotated(Event):
+    """The new key signs every checkpoint that covers this event, and the old one no more."""
+
+    type = "key.rotated"
+
+    verifier_key: Label
+    # A note by the old key, which names the new one and the history that it takes over.
+    endorsement: StrictStr
+    reason: Content[StrictStr] = None
+
+    def about(self) -> str:
+        return KEYS

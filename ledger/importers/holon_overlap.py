@@ -69,6 +69,7 @@ def _late(first: Event, again: Mapping[str, Any], name: str) -> ForeignEvent:
         producer=NAME,
         source_digest=again["source_digest"],
         source_line=again["source_line"],
+        session_id=first.session_id,
         caused_by=(first.id,),
         kind="late_field",
         agent_id=again.get("agent_id"),

@@ -104,6 +104,11 @@ class SigningKey:
         return f"{text}\n— {self.name} {to_base64(self.verifier.id + signature)}\n"
 
 
+def parse_keys(text: str) -> list[VerifierKey]:
+    """One key, or several on a line each."""
+    return [VerifierKey.parse(line) for line in re.split(r"\s*\n\s*", text.strip())]
+
+
 def split_note(note: str) -> tuple[str, list[tuple[str, bytes]]]:
     """A note's text and its signatures by key name. Nothing is verified."""
     text, blank, block = note.rpartition("\n\n")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ledger.errors import BadInput, VerificationFailed
 from ledger.log import merkle
-from ledger.log.notes import VerifierKey, from_base64, split_note, to_base64
+from ledger.log.notes import VerifierKey, from_base64, parse_keys, split_note, to_base64
 
 _PROOF_HEADER = "c2sp.org/tlog-proof@v1"
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,18}")
@@ -19,8 +19,10 @@ class Checkpoint:
     root: bytes
 
     @classmethod
-    def open(cls, note: str, key: VerifierKey) -> "Checkpoint":
+    def open(cls, note: str, *keys: VerifierKey) -> "Checkpoint":
         """Verify and parse in one step, so that nobody holds an unchecked one by mistake."""
+        signers = {raw[:4] for _, raw in split_note(note)[1]}
+        key = next((key for key in keys if key.id in signers), keys[0])
         checkpoint = cls._parse(key.open(note))
         if checkpoint.origin != key.name:
             raise VerificationFailed(f"it is of another log, {checkpoint.origin!r:.80}")
@@ -68,8 +70,8 @@ class InclusionProof:
         extra = [] if self.record is None else [f"extra {to_base64(self.record)}"]
         return _lay_out([_PROOF_HEADER, *extra, f"index {self.seq - 1}"], self)
 
-    def verify(self, record: bytes, key: VerifierKey) -> Checkpoint:
-        signed = Checkpoint.open(self.checkpoint, key)
+    def verify(self, record: bytes, *keys: VerifierKey) -> Checkpoint:
+        signed = Checkpoint.open(self.checkpoint, *keys)
         hashed = merkle.leaf_hash(record)
         merkle.verify_inclusion(hashed, self.seq - 1, signed.size, self.hashes, signed.root)
         return signed
@@ -93,8 +95,8 @@ class ConsistencyProof:
     def text(self) -> str:
         return _lay_out([f"old {self.old_size}"], self)
 
-    def verify(self, old_checkpoint: str, key: VerifierKey) -> Checkpoint:
-        old, new = Checkpoint.open(old_checkpoint, key), Checkpoint.open(self.checkpoint, key)
+    def verify(self, old_checkpoint: str, *keys: VerifierKey) -> Checkpoint:
+        old, new = Checkpoint.open(old_checkpoint, *keys), Checkpoint.open(self.checkpoint, *keys)
         if old.size != self.old_size:
             raise VerificationFailed(
                 f"the proof starts from {self.old_size} events, and the checkpoint has {old.size}"
@@ -118,19 +120,19 @@ def verify_proof(
     """Check a proof with no ledger, or raise `VerificationFailed`.
 
     A proof of one event needs its `record`, unless it carries it. A proof of consistency
-    needs the older `checkpoint`.
+    needs the older `checkpoint`. Across a rotation, `key` is both keys, a line each.
     """
-    text, verifier = as_saved(proof), VerifierKey.parse(key)
+    text, keys = as_saved(proof), parse_keys(key)
     if text.startswith("old "):
         if checkpoint is None:
             raise BadInput("a consistency proof is checked against the older checkpoint: give it")
-        return Proven(ConsistencyProof.parse(text).verify(as_saved(checkpoint), verifier).size)
+        return Proven(ConsistencyProof.parse(text).verify(as_saved(checkpoint), *keys).size)
     inclusion = InclusionProof.parse(text)
     record = inclusion.record if record is None else record
     if record is None:
         raise BadInput("the proof does not carry its record: give the line from `log --raw`")
-    signed = inclusion.verify(record, verifier)
-    if checkpoint is not None and Checkpoint.open(as_saved(checkpoint), verifier) != signed:
+    signed = inclusion.verify(record, *keys)
+    if checkpoint is not None and Checkpoint.open(as_saved(checkpoint), *keys) != signed:
         raise VerificationFailed("the proof leads to another checkpoint than the one given")
     return Proven(signed.size, inclusion.seq, record.decode(errors="backslashreplace"))
 

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from eventsourcing.persistence import ApplicationRecorder, StoredEvent
@@ -74,6 +75,18 @@ class LedgerRecorder(ApplicationRecorder):
         self, rows: Sequence[Row], lookups: Sequence[tuple[str, int]], moves: Moves
     ) -> None:
         """Called only inside `writing()`."""
+
+    @abstractmethod
+    def erase_content(self, seqs: Sequence[int]) -> None:
+        """Called only inside `writing()`. Rows then come back with no salt and no content."""
+
+    @abstractmethod
+    def purge(self) -> bool:
+        """Drop the store's older copies of erased content. False while a reader needs them."""
+
+    @abstractmethod
+    def copy_to(self, path: Path) -> None:
+        """Write a consistent copy of the store, as a SQLite file."""
 
     @abstractmethod
     def lookup(self, key: str, limit: int | None = None) -> list[int]:
@@ -161,7 +174,7 @@ class LedgerRecorder(ApplicationRecorder):
         raise damaged(seq)
 
     def pages(self, after: int, stop: int, types: Sequence[str] = ()) -> Iterator[list[Row]]:
-        """A transaction a page, so that a slow reader holds nothing open. Rows never change."""
+        """A transaction a page, so that a slow reader holds nothing open."""
         while after < stop and (page := self.page(after, stop, types)):
             yield page
             after = page[-1].seq

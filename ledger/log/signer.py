@@ -1,10 +1,14 @@
 """Signing checkpoints, and the files beside the signing key."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ledger.errors import BadInput, StoreDamaged, StoreUnavailable, VerificationFailed
+from ledger.events.lifecycle import KEYS, KeyRotated
 from ledger.log.application import Log
+from ledger.log.keychain import KeyChain, endorsement_text
 from ledger.log.locks import locked
 from ledger.log.merkle import Frontier
 from ledger.log.notes import SigningKey, VerifierKey
@@ -20,6 +24,7 @@ class Keys:
         self.folder = folder
         self.key_path = folder / "signing.key"
         self.checkpoint_path = folder / "checkpoint"
+        self._next_path = folder / "next.key"
 
     def can_sign(self) -> bool:
         return os.access(self.key_path, os.R_OK) and os.access(self.folder, os.W_OK)
@@ -37,15 +42,23 @@ class Keys:
 
     def sign(self, log: Log) -> str:
         """A checkpoint of the whole log, if the log only grew since this key last signed."""
-        if not self.can_sign():
-            raise StoreUnavailable(
-                f"cannot sign: that takes {self.key_path}, and leave to write beside it"
-            )
-        try:
-            with locked(self.folder / "lock", _SIGNING_WAIT_SECONDS, mode=0o600):
-                return self._sign(log, self._key_of(log))
-        except OSError as error:
-            raise StoreUnavailable(f"cannot sign in {self.folder}: {error.strerror}") from None
+        with self._signing():
+            return self._sign(log, self._key_of(log))
+
+    def rotate(self, log: Log, announce: Callable[[str, str], KeyRotated]) -> VerifierKey:
+        """Hand over to a new key. `announce` makes the event, from that key and its endorsement."""
+        with self._signing():
+            old = self._key_of(log)
+            signed = Checkpoint.unverified(self._sign(log, old))
+            new = SigningKey.generate(old.name)
+            # On disk before the log names it, so that a crash loses neither key.
+            _write_durably(self._next_path, new.secret_text() + "\n")
+            with log.transaction():
+                tree = _extend(log, [signed])
+                text = endorsement_text(new.verifier, tree.size + 1, tree.root())
+                log.append(announce(str(new.verifier), old.sign(text)))
+            self._sign(log, self._key_of(log))
+        return new.verifier
 
     def sign_note(self, log: Log, text: str) -> str:
         """Any text but a checkpoint, whose first line is the key's name and so has no space."""
@@ -55,11 +68,23 @@ class Keys:
         except OSError as error:
             raise StoreUnavailable(f"cannot sign with {self.key_path}: {error.strerror}") from None
 
+    @contextmanager
+    def _signing(self) -> Iterator[None]:
+        if not self.can_sign():
+            raise StoreUnavailable(
+                f"cannot sign: that takes {self.key_path}, and leave to write beside it"
+            )
+        try:
+            with locked(self.folder / "lock", _SIGNING_WAIT_SECONDS, mode=0o600):
+                yield
+        except OSError as error:
+            raise StoreUnavailable(f"cannot sign in {self.folder}: {error.strerror}") from None
+
     def _sign(self, log: Log, key: SigningKey) -> str:
         stored = [note for _, note in log.recorder.checkpoints(limit=1)]
         earlier = [note for note in (self.last_checkpoint(), *stored) if note is not None]
         try:
-            signed = [Checkpoint.open(note, key.verifier) for note in earlier]
+            signed = list(map(key_chain(log).open, earlier))
             tree = _extend(log, sorted(signed, key=lambda checkpoint: checkpoint.size))
         except (BadInput, VerificationFailed) as error:
             raise VerificationFailed(
@@ -75,20 +100,40 @@ class Keys:
         return note
 
     def _key_of(self, log: Log) -> SigningKey:
-        try:
-            key = SigningKey.parse(self.key_path.read_text("utf-8", errors="replace"))
-        except BadInput:
-            raise StoreUnavailable(f"{self.key_path} is not a signing key") from None
-        if key.verifier != verifier_key(log):
-            raise VerificationFailed(f"refusing to sign: {self.key_path} is another ledger's key")
+        wanted = verifier_key(log)
+        with suppress(FileNotFoundError):
+            if _read_key(self._next_path).verifier == wanted:
+                replace_durably(self._next_path, self.key_path)
+        if (key := _read_key(self.key_path)).verifier != wanted:
+            raise VerificationFailed(
+                f"refusing to sign: {self.key_path} is another ledger's key, or a retired one"
+            )
         return key
 
 
-def verifier_key(log: Log) -> VerifierKey:
+def _read_key(path: Path) -> SigningKey:
     try:
-        return VerifierKey.parse(log.creation["verifier_key"])
+        return SigningKey.parse(path.read_text("utf-8", errors="replace"))
+    except BadInput:
+        raise StoreUnavailable(f"{path} is not a signing key") from None
+
+
+def key_chain(log: Log) -> KeyChain:
+    try:
+        first = VerifierKey.parse(log.creation["verifier_key"])
     except BadInput:
         raise StoreDamaged("event 1 holds no verifier key; run `ledger verify`") from None
+    rotations = [
+        (record.seq, record.event.verifier_key, record.event.endorsement)
+        for record in log.replay(f"enforced/{KEYS}", list) or ()
+        if isinstance(record.event, KeyRotated)
+    ]
+    return KeyChain(first, rotations)
+
+
+def verifier_key(log: Log) -> VerifierKey:
+    """The one in force."""
+    return key_chain(log).current
 
 
 def _extend(log: Log, signed: list[Checkpoint]) -> Frontier:

@@ -111,6 +111,23 @@ class Writer:
         finally:
             self._end(error)
 
+    def empty_the_wal(self) -> bool:
+        """False if a reader is still on a snapshot that the WAL holds."""
+        self._pool.refuse_fork()
+        self._lock.acquire()
+        try:
+            if not self._connected:
+                self._connect()
+            # Other writers wait for as long as this does.
+            self.db.execute("PRAGMA busy_timeout=100")
+            [(busy, _, _)] = self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            self.db.execute("PRAGMA busy_timeout=5000")
+        except BaseException as error:
+            self._end(error)
+            raise
+        self._end(None)
+        return not busy
+
     def has_written(self) -> bool:
         return self.thread == get_ident() and self.db.total_changes != self._changes_before
 
@@ -141,6 +158,8 @@ class Writer:
         self.db.execute("PRAGMA synchronous=FULL")
         self.db.execute("PRAGMA fullfsync=ON")  # On macOS a plain fsync stops at the disk's cache.
         self.db.execute("PRAGMA temp_store=MEMORY")
+        # Or a page that SQLite reuses would keep content that is later erased.
+        self.db.execute("PRAGMA secure_delete=ON")
         self._connected = True
 
 

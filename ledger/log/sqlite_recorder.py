@@ -1,8 +1,10 @@
 """The log's tables in one SQLite file."""
 
+import sqlite3
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -12,13 +14,13 @@ from ledger.errors import StoreDamaged
 from ledger.log.recorder import PAGE_BYTES_MAX, PAGE_ROWS_MAX, RANK_MAX, LedgerRecorder
 from ledger.log.rows import Entry, Moves, Row, StoredRecord, damaged
 from ledger.log.sqlite_datastore import LedgerDatastore
-from ledger.log.sqlite_schema import APPLICATION_ID, TABLES, TRIGGERS
+from ledger.log.sqlite_schema import APPLICATION_ID, ERASED, TABLES, TRIGGERS
 
 _SEQ_MAX = 2**63 - 1
 # SQLite lets any column hold any type; the casts give a tampered row the shape of a row.
-_SELECT = """SELECT seq, capture, id, stream, stream_version, type, CAST(record AS BLOB),
+_SELECT = f"""SELECT events.seq, capture, id, stream, stream_version, type, CAST(record AS BLOB),
     CAST(hashes AS BLOB), CAST(salt AS BLOB), CAST(body AS BLOB)
-    FROM events LEFT JOIN content USING (seq) WHERE """
+    FROM events LEFT JOIN content ON content.seq = events.seq AND NOT ({ERASED}) WHERE """
 _SURVEY = """SELECT (SELECT seq FROM events WHERE id = ? AND capture = ?),
     (SELECT max(stream_version) + 0 FROM events WHERE stream = ?)"""
 
@@ -46,7 +48,8 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
 
     def page(self, after: int, stop: int, types: Sequence[str] = ()) -> list[Row]:
         of_types = f"AND type IN ({','.join('?' * len(types))})" if types else ""
-        query = f"{_SELECT} seq > ? AND seq <= ? {of_types} ORDER BY seq LIMIT {PAGE_ROWS_MAX}"
+        within = "events.seq > ? AND events.seq <= ?"
+        query = f"{_SELECT} {within} {of_types} ORDER BY 1 LIMIT {PAGE_ROWS_MAX}"
         page, size = [], 0
         with self.datastore.transaction(commit=False) as db:
             for columns in db.execute(query, (after, stop, *types)):
@@ -81,6 +84,20 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
                 execute("DELETE FROM agenda WHERE stream = ?", (stream,))
             else:
                 execute("REPLACE INTO agenda VALUES (?, ?, ?)", (stream, *place))
+
+    def erase_content(self, seqs: Sequence[int]) -> None:
+        zeroed = "salt = zeroblob(length(salt)), body = zeroblob(length(body))"
+        self.datastore.writer.db.executemany(
+            f"UPDATE content SET {zeroed} WHERE seq = ?", [(seq,) for seq in seqs]
+        )
+
+    def purge(self) -> bool:
+        return self.datastore.writer.empty_the_wal()
+
+    def copy_to(self, path: Path) -> None:
+        with closing(sqlite3.connect(path)) as copy, self.datastore.transaction(commit=False) as db:
+            # In one step, so from one snapshot. Writers go on beside it.
+            db.connection.backup(copy)
 
     def agenda(self, name: str, limit: int, up_to_rank: int = RANK_MAX) -> list[str]:
         query = "SELECT stream FROM agenda WHERE list = ? AND rank <= ? ORDER BY rank LIMIT ?"

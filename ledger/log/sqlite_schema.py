@@ -63,7 +63,16 @@ def _refuse(table: str, change: str, when: str = "") -> tuple[str, str]:
     )
 
 
+# Erasing overwrites content where it lies. Deleting it would make SQLite move other rows about,
+# and leave copies of them that a later erasure could not find.
+ERASED = "salt = zeroblob(length(salt)) AND body = zeroblob(length(body))"
+_NOT_AN_ERASURE = (
+    "(NEW.seq, NEW.salt, NEW.body) IS NOT (OLD.seq, zeroblob(length(OLD.salt)), "
+    "zeroblob(length(OLD.body)))"
+)
+
 TRIGGERS = dict(
     [_refuse(table, change) for table in _APPEND_ONLY for change in ("UPDATE", "DELETE")]
+    + [_refuse("content", "UPDATE", _NOT_AN_ERASURE)]
     + [_refuse(table, "INSERT", when) for table, when in _REPLACES.items()]
 )

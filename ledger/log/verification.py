@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import orjson
 
 from ledger.errors import BadInput, StoreDamaged, VerificationFailed
+from ledger.events import ErasureRequested
 from ledger.log import rows
 from ledger.log.application import SUBJECT_KEY, Log
+from ledger.log.erased import Erased, purge_owed
+from ledger.log.keychain import KeyChain
 from ledger.log.merkle import HASH_BYTES, Frontier
 from ledger.log.notes import VerifierKey, to_base64
 from ledger.log.proofs import Checkpoint
 from ledger.log.rows import Moves, Row
-from ledger.log.signer import verifier_key
+from ledger.log.signer import key_chain
 from ledger.progress import Progress, unwatched
 
 _COPIED_COLUMNS = ("seq", "capture", "id", "stream", "stream_version", "type")
@@ -32,6 +35,8 @@ class Verification:
     """How many events, from the first, some checkpoint covers."""
     anchored: int
     """How many of them a checkpoint from outside the ledger covers."""
+    erased: int
+    """How many have no content because a recorded erasure took it."""
     warnings: tuple[str, ...]
     """What it cannot vouch for."""
 
@@ -45,11 +50,11 @@ def verify(
     log: Log,
     signers_checkpoint: str | None,
     outside: Sequence[str] = (),
-    key: VerifierKey | None = None,
+    trusted: Sequence[VerifierKey] = (),
     progress: Progress = unwatched,
 ) -> Verification:
     try:
-        return _verify(log, signers_checkpoint, outside, key, progress)
+        return _verify(log, signers_checkpoint, outside, trusted, progress)
     except StoreDamaged as error:
         raise VerificationFailed(str(error).removesuffix("; run `ledger verify`")) from None
 
@@ -58,20 +63,26 @@ def _verify(
     log: Log,
     signers_checkpoint: str | None,
     outside: Sequence[str],
-    given_key: VerifierKey | None,
+    trusted: Sequence[VerifierKey],
     progress: Progress,
 ) -> Verification:
     # Checkpoints first: one signed while we read must not seem to lie beyond the end.
     stored = log.recorder.checkpoints()
     size, agenda = log.recorder.whole_agenda()
     _Walk(log, []).through(1)
-    key = verifier_key(log)
-    if given_key is not None and given_key != key:
-        raise VerificationFailed(f"event 1 names another key than the one given: {key}", 1)
-    anchors = [_claim("the checkpoint that was given", note, key) for note in outside]
-    claims = anchors + [_stored_claim(signed_size, note, key) for signed_size, note in stored]
+    keys = key_chain(log)
+    since = {spell.key: spell.seq for spell in keys.spells}
+    if not since.keys() >= set(trusted):
+        raise VerificationFailed(f"the log names another key than the one given: {keys.current}", 1)
+    anchors = [_claim("the checkpoint that was given", note, keys) for note in outside]
+    claims = anchors + [_stored_claim(signed_size, note, keys) for signed_size, note in stored]
     if signers_checkpoint is not None:
-        claims.append(_claim("the checkpoint beside the signing key", signers_checkpoint, key))
+        claims.append(_claim("the checkpoint beside the signing key", signers_checkpoint, keys))
+    claims += [
+        _Claim(f"the key rotation at event {spell.seq}", spell.taken_over)
+        for spell in keys.spells
+        if spell.taken_over and spell.seq <= size
+    ]
 
     with ThreadPoolExecutor(1) as beside:
         audit = beside.submit(log.recorder.audit)
@@ -79,14 +90,22 @@ def _verify(
         walk.through(size, progress)
         walk.finish(agenda)
         warnings = audit.result()
+    # Anyone can make a log that hands over to a public key. Only its signature ties it to one.
+    if trusted and 1 < (first := min(since[key] for key in trusted)) > walk.signed:
+        raise _bad(first, "names the key that was given, but that key has signed nothing here")
     secrets = {name: sha256(value).hexdigest() for name, value in log.recorder.secrets().items()}
     if secrets != {SUBJECT_KEY: log.creation.get("subject_key_digest")}:
         raise VerificationFailed("the key for subject tags is not the one that event 1 names")
 
     anchored = max((anchor.checkpoint.size for anchor in anchors), default=0)
     warnings += _limits(size, walk.signed, anchored)
-    root = to_base64(walk.tree.root())
-    return Verification(size, root, str(key), walk.signed, anchored, tuple(warnings))
+    if owed := purge_owed(log):
+        warnings.append(
+            f"the purge after the erasure at event {owed} is still owed, so the folder may hold "
+            "copies of what it erased; `ledger erase --resume` finishes it"
+        )
+    root, key = to_base64(walk.tree.root()), str(keys.current)
+    return Verification(size, root, key, walk.signed, anchored, walk.erased, tuple(warnings))
 
 
 class _Walk:
@@ -94,10 +113,12 @@ class _Walk:
 
     def __init__(self, log: Log, claims: list[_Claim]) -> None:
         self.tree = Frontier()
-        self.signed = 0
+        self.signed = self.erased = 0
+        self._log = log
         self._recorder = log.recorder
         self._recorded_at = ""
         self._agenda = Moves()
+        self._erasures: Erased | None = None
         self._ahead = sorted(claims, key=lambda claim: claim.checkpoint.size, reverse=True)
 
     def through(self, size: int, progress: Progress = unwatched) -> None:
@@ -153,8 +174,27 @@ class _Walk:
         if went_back:
             raise _bad(seq, "was recorded before the event ahead of it")
         self._recorded_at = fields["recorded_at"]
-        _check_content(row, fields)
+        if row.content is not None and row.salt is not None:
+            _check_content(row.salt, row.content, seq, fields)
+        elif "content_digest" in fields:
+            self._check_erased(seq)
+        if row.type == ErasureRequested.type and row.capture == "enforced":
+            self._check_gone(seq)
         return fields
+
+    def _check_erased(self, seq: int) -> None:
+        # Read again on a miss, since an erasure may have come while we were walking.
+        if self._erasures is None or seq not in self._erasures:
+            self._erasures = Erased(self._log)
+        if seq not in self._erasures:
+            raise _bad(seq, "has lost its content, and no erasure accounts for that")
+        self.erased += 1
+
+    def _check_gone(self, request_seq: int) -> None:
+        for first, last in cast(ErasureRequested, self._log.record(request_seq).event).ranges:
+            for page in self._recorder.pages(first - 1, min(last, request_seq - 1)):
+                for row in (row for row in page if row.content is not None):
+                    raise _bad(row.seq, f"has its content back, which event {request_seq} erased")
 
     def _meet_checkpoints(self) -> None:
         vouched = self.signed
@@ -169,26 +209,21 @@ class _Walk:
             self.signed = checkpoint.size
 
 
-def _check_content(row: Row, fields: dict[str, Any]) -> None:
-    digest = fields.get("content_digest")
-    if row.content is None or row.salt is None:
-        if digest is not None:
-            raise _bad(row.seq, "has lost its content")
-    elif digest != rows.content_digest(row.salt, row.content) or len(row.content) != fields.get(
-        "content_size"
-    ):
-        raise _bad(row.seq, "has other content than it was recorded with")
+def _check_content(salt: bytes, content: bytes, seq: int, fields: dict[str, Any]) -> None:
+    recorded = fields.get("content_digest"), fields.get("content_size")
+    if recorded != (rows.content_digest(salt, content), len(content)):
+        raise _bad(seq, "has other content than it was recorded with")
 
 
-def _claim(name: str, note: str, key: VerifierKey) -> _Claim:
+def _claim(name: str, note: str, keys: KeyChain) -> _Claim:
     try:
-        return _Claim(name, Checkpoint.open(note, key))
+        return _Claim(name, keys.open(note))
     except (BadInput, VerificationFailed) as error:
         raise VerificationFailed(f"{name} does not hold: {error}") from None
 
 
-def _stored_claim(size: int, note: str, key: VerifierKey) -> _Claim:
-    claim = _claim(f"the stored checkpoint of size {size}", note, key)
+def _stored_claim(size: int, note: str, keys: KeyChain) -> _Claim:
+    claim = _claim(f"the stored checkpoint of size {size}", note, keys)
     if claim.checkpoint.size != size:
         raise VerificationFailed(f"{claim.name} is really of size {claim.checkpoint.size}")
     return claim

@@ -192,9 +192,9 @@ def _read_checkpoint(path: str) -> str:
 
 def _read_key(given: str) -> str:
     from ledger.files import read_text
-    from ledger.log.notes import NOTE_BYTES_MAX, VerifierKey
+    from ledger.log.notes import NOTE_BYTES_MAX, parse_keys
 
     is_file = given == "-" or os.path.exists(given)  # noqa: PTH110 (never raises)
     text = read_text(given, NOTE_BYTES_MAX) if is_file else given
     with naming(f"--key {given}" if is_file else "--key names no file, and is no key"):
-        return str(VerifierKey.parse(text))
+        return "\n".join(map(str, parse_keys(text)))

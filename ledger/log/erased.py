@@ -1,0 +1,54 @@
+"""Which events' content the log says is erased, and whether a purge is still owed."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+
+from ledger.events import ErasurePurged, ErasureRequested
+from ledger.events.erasure import ERASURES, PURGES
+from ledger.log.application import Log
+
+Range = tuple[int, int]
+
+
+class Erased:
+    """As of the moment that it is made."""
+
+    def __init__(self, log: Log) -> None:
+        records = log.replay(f"enforced/{ERASURES}", list) or []
+        self.requests = {
+            r.seq: r.event.ranges for r in records if isinstance(r.event, ErasureRequested)
+        }
+        # A request can only speak for events before it.
+        self._ranges = merged(
+            (first, min(last, seq - 1))
+            for seq, ranges in self.requests.items()
+            for first, last in ranges
+        )
+
+    def __contains__(self, seq: int) -> bool:
+        at = bisect_right(self._ranges, seq, key=lambda one: one[0])
+        return at > 0 and seq <= self._ranges[at - 1][1]
+
+    def latest_within(self, first: int, last: int) -> int:
+        """The last request that touched these events; 0 if none has."""
+        for seq, ranges in reversed(self.requests.items()):
+            if any(start <= last and first <= end for start, end in ranges):
+                return seq
+        return 0
+
+
+def merged(ranges: Iterable[Range]) -> list[Range]:
+    runs: list[Range] = []
+    for first, last in sorted(ranges):
+        if runs and first <= runs[-1][1] + 1:
+            runs[-1] = runs[-1][0], max(last, runs[-1][1])
+        else:
+            runs.append((first, last))
+    return runs
+
+
+def purge_owed(log: Log) -> int | None:
+    """The latest request, if the folder may still hold copies of what it erased."""
+    purge, request = log.latest(f"enforced/{PURGES}"), log.latest(f"enforced/{ERASURES}")
+    through = purge.event.through_seq if purge and isinstance(purge.event, ErasurePurged) else 0
+    return request.seq if request and request.seq > through else None
