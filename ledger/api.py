@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ledger.gate.capabilities import Capabilities
     from ledger.gate.controls import Freezes, Policies
     from ledger.gate.core import Gate
+    from ledger.gate.disclosures import Disclosures
     from ledger.gate.guard import Context, Guard
     from ledger.gate.messages import Messages
     from ledger.gate.queue import Queue
@@ -144,6 +145,12 @@ class Ledger:
         from ledger.gate.trust import Trust
 
         return Trust(self._gate)
+
+    @cached_property
+    def disclosures(self) -> "Disclosures":
+        from ledger.gate.disclosures import Disclosures
+
+        return Disclosures(self._gate)
 
     def launch(
         self,

@@ -15,6 +15,7 @@ from ledger_app.cli import (
     call,
     check,
     controls,
+    export,
     forensics,
     hook,
     messages,
@@ -48,6 +49,7 @@ for name, commands in {
     "capability": authority.capability,
     "authorization": authority.authorization,
     "trust": trust.commands,
+    "export": export.commands,
     "hook": hook.commands,
 }.items():
     app.add_typer(commands, name=name)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ledger_app.cli.cells import as_json, as_text, visible
+from ledger.cells import as_json, as_text, visible
 from ledger_app.cli.governing import ReasonOption, WhoOption, gate, group
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import print_result, print_rows

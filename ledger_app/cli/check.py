@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ledger.cells import visible
 from ledger.errors import BadInput
-from ledger_app.cli.cells import visible
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import print_rows, print_text, progress_bar
 from ledger_app.cli.reading import (

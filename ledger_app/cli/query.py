@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ledger.cells import Json
 from ledger.errors import BadInput
-from ledger_app.cli.cells import Json
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import (
     Row,

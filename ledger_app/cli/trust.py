@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ledger.cells import as_json
 from ledger.errors import BadInput
-from ledger_app.cli.cells import as_json
 from ledger_app.cli.governing import (
     ObjectArgument,
     ReasonOption,
