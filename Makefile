@@ -4,11 +4,18 @@ BIN := $(VENV)/bin
 HERMES := $(VENV)/hermes
 HERMES_VERSION := 0.19.0
 
-.PHONY: demo test lint bench docs setup hermes clean
+.PHONY: demo notebooks test lint bench docs setup hermes clean
 
 demo: setup
 	rm -rf .demo
 	$(BIN)/ledger demo --ledger .demo
+
+notebooks: $(VENV)/jupyterlab-installed
+	$(BIN)/jupyter lab --notebook-dir notebooks notebooks/incident.ipynb
+
+$(VENV)/jupyterlab-installed: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[notebooks]'
+	touch $@
 
 test: setup hermes
 	HERMES_VENV=$(abspath $(HERMES)) $(BIN)/pytest -n auto -q

@@ -13,7 +13,7 @@ _PRODUCTION = "/srv/production"
 def wipe_the_orders(shop: Shop) -> None:
     ledger = shop.ledger
     shop.set_clock(FREEZE_DAY, 13, 30)
-    ledger.freezes.declare("stocktake", who="operator-1", paths=_PRODUCTION, reason="Stocktake")
+    ledger.freezes.declare("stocktake", who="operator-1", paths=_PRODUCTION, reason="No changes")
 
     shop.set_clock(FREEZE_DAY, 14)
     agent = {"actor": "ops-agent", "on_behalf_of": "operator-1", "session_id": SESSION}
