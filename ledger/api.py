@@ -1,5 +1,6 @@
 """`Ledger`: the write side and its proofs, for programs that embed them."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -27,10 +28,13 @@ if TYPE_CHECKING:
     from ledger.gate.controls import Freezes, Policies
     from ledger.gate.core import Gate
     from ledger.gate.disclosures import Disclosures
+    from ledger.gate.erasure import Erasure
     from ledger.gate.guard import Context, Guard
+    from ledger.gate.holds import Holds
     from ledger.gate.messages import Messages
     from ledger.gate.queue import Queue
     from ledger.gate.trust import Trust
+    from ledger.host.custody import Anchor, Backup
     from ledger.host.launching import Stream
     from ledger.importers.importing import FileReport
 
@@ -87,6 +91,11 @@ class Ledger:
     def key(self) -> str:
         """The verifier key, in C2SP's text form."""
         return str(verifier_key(self._log))
+
+    @property
+    def keys(self) -> list[str]:
+        """Every verifier key that it has had, oldest first."""
+        return [str(spell.key) for spell in key_chain(self._log).spells]
 
     def size(self) -> int:
         """The number of events, which is also the last `seq`."""
@@ -151,6 +160,18 @@ class Ledger:
         from ledger.gate.disclosures import Disclosures
 
         return Disclosures(self._gate)
+
+    @cached_property
+    def erasure(self) -> "Erasure":
+        from ledger.gate.erasure import Erasure
+
+        return Erasure(self._gate, self._folder.drop_mirrors, self._sign_if_able)
+
+    @cached_property
+    def holds(self) -> "Holds":
+        from ledger.gate.holds import Holds
+
+        return Holds(self._gate)
 
     def launch(
         self,
@@ -254,18 +275,43 @@ class Ledger:
         proof.verify(old, *map(key_chain(self._log).at, (old_size, size)))
         return proof.text()
 
+    def anchor(self, repo: StrPath, *, ref: str | None = None) -> "Anchor":
+        """Commit a checkpoint of the whole log to a ref of a Git repository."""
+        from ledger.host.custody import anchor
+
+        return anchor(self._log, self.checkpoint(), repo, ref)
+
+    def rotate_key(self, *, who: str, reason: str | None = None) -> str:
+        """Sign with a new key from now on. Returns its verifier key."""
+        from ledger.host.custody import rotate_key
+
+        return rotate_key(self._gate, self._folder, who, reason)
+
+    def backup(self, out: StrPath, *, with_keys: bool = True, force: bool = False) -> "Backup":
+        """A consistent copy in a new folder, made while writers run."""
+        from ledger.host.custody import back_up
+
+        return back_up(self._log, self._folder, out, with_keys, force)
+
     def verify(
         self,
         *,
         checkpoints: Iterable[str] = (),
         key: str | None = None,
+        repos: StrPath | Iterable[StrPath] = (),
+        ref: str | None = None,
         progress: Progress = unwatched,
     ) -> Verification:
         """Check every record, hash, content and signature, or raise `VerificationFailed`.
 
-        `checkpoints` and `key` are texts that were kept out of the ledger's reach.
+        `checkpoints` and `key` are texts that were kept out of the ledger's reach, and `repos`
+        hold anchors.
         """
-        given = [checkpoints] if isinstance(checkpoints, str) else checkpoints
+        given = [checkpoints] if isinstance(checkpoints, str) else list(checkpoints)
+        for repo in [repos] if isinstance(repos, str | os.PathLike) else repos:
+            from ledger.host.custody import anchored_checkpoints
+
+            given += anchored_checkpoints(repo, ref)
         return verification.verify(
             self._log,
             self._folder.keys.last_checkpoint(),

@@ -1,16 +1,14 @@
 """Reading, rebuilding and verifying the read models."""
 
 import os
-import shutil
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from secrets import token_hex
 
 from ledger.admission.queue import QueueEntry
 from ledger.api import Ledger, Location, folder_of
 from ledger.errors import StoreDamaged, StoreUnavailable, VerificationFailed
+from ledger.files import StrPath
 from ledger.governance.approvals import Approval
 from ledger.log.verification import Verification
 from ledger.progress import Progress, unwatched
@@ -77,12 +75,7 @@ def rebuild(ledger: Location = None, *, progress: Progress = unwatched) -> int:
         try:
             if folder.cache.is_symlink() or folder.cache.is_file():
                 folder.cache.unlink()
-            # Moved aside first, so that a reader at work never finds half a cache.
-            discarded = folder.path / f"cache.{token_hex(4)}.old"
-            with suppress(FileNotFoundError):
-                folder.cache.rename(discarded)
-            for old in folder.path.glob("cache.*.old"):
-                shutil.rmtree(old, ignore_errors=True)
+            folder.discard(folder.cache)
             folder.cache.mkdir(exist_ok=True)
         except OSError as error:
             raise StoreUnavailable(f"cannot rebuild {folder.cache}: {error.strerror}") from None
@@ -99,13 +92,17 @@ def verify(
     *,
     checkpoints: Iterable[str] = (),
     key: str | None = None,
+    repos: StrPath | Iterable[StrPath] = (),
+    ref: str | None = None,
     progress: Progress = unwatched,
 ) -> Verification:
     """`Ledger.verify`, and then everything in `cache/` that an answer could come from."""
     folder = folder_of(ledger)
     try:
         with Ledger(folder.path, read_only=True) as opened:
-            verified = opened.verify(checkpoints=checkpoints, key=key, progress=progress)
+            verified = opened.verify(
+                checkpoints=checkpoints, key=key, repos=repos, ref=ref, progress=progress
+            )
         if not os.path.isdir(folder.cache):  # noqa: PTH112 (never raises)
             return verified
         from projections.mirror import Mirror

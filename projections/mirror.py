@@ -19,6 +19,7 @@ import pyarrow as pa
 from ledger.errors import StoreUnavailable, VerificationFailed
 from ledger.log.application import Log
 from ledger.log.erased import Erased
+from ledger.log.folder import MIRROR
 from ledger.progress import Progress, unwatched
 from projections import segments
 
@@ -43,7 +44,7 @@ class Mirror:
         self._log = log
         # Builds of pyarrow differ in the bytes that they write, so each keeps its own mirror.
         build = hashlib.sha256(repr(pa.cpp_build_info).encode()).hexdigest()[:8]
-        self._folder = cache / f"mirror-{segments.LAYOUT}-{build}"
+        self._folder = cache / f"{MIRROR}-{segments.LAYOUT}-{build}"
 
     def open(self, size: int, progress: Progress = unwatched) -> list[IO[bytes]]:
         """Events 1 to `size` as open files, which outlive compaction and `rebuild`.

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
@@ -21,6 +23,7 @@ from ledger.log.sqlite_recorder import SQLiteLedgerRecorder
 from ledger.release import FORMAT, NAME, VERSION
 
 LOCK_WAIT_SECONDS = 30.0
+MIRROR = "mirror"
 
 
 class Folder:
@@ -73,6 +76,26 @@ class Folder:
         with self.open() as log:
             self.keys.sign(log)
         return True
+
+    def discard(self, *folders: Path) -> None:
+        """Remove the cache, or folders in it, and whatever an interrupted removal left."""
+        for folder in folders:
+            # Moved aside first, so that a reader at work can put nothing more in it.
+            with suppress(FileNotFoundError):
+                folder.rename(folder.with_name(f"{folder.name}.{token_hex(4)}.old"))
+        for old in (*self.path.glob("cache.*.old"), *self.cache.glob("*.old")):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(old)
+
+    def drop_mirrors(self) -> None:
+        """Of all in the cache, only they hold content."""
+        try:
+            self.discard(*self.cache.glob(f"{MIRROR}-*"))
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}"
+            raise StoreUnavailable(
+                f"a purge is still owed, since it cannot remove {cause}"
+            ) from None
 
     def _claim(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)

@@ -42,12 +42,12 @@ class Keys:
 
     def sign(self, log: Log) -> str:
         """A checkpoint of the whole log, if the log only grew since this key last signed."""
-        with self._signing():
+        with self.signing():
             return self._sign(log, self._key_of(log))
 
     def rotate(self, log: Log, announce: Callable[[str, str], KeyRotated]) -> VerifierKey:
         """Hand over to a new key. `announce` makes the event, from that key and its endorsement."""
-        with self._signing():
+        with self.signing():
             old = self._key_of(log)
             signed = Checkpoint.unverified(self._sign(log, old))
             new = SigningKey.generate(old.name)
@@ -69,7 +69,8 @@ class Keys:
             raise StoreUnavailable(f"cannot sign with {self.key_path}: {error.strerror}") from None
 
     @contextmanager
-    def _signing(self) -> Iterator[None]:
+    def signing(self) -> Iterator[None]:
+        """While this is held, no other process signs or changes the keys."""
         if not self.can_sign():
             raise StoreUnavailable(
                 f"cannot sign: that takes {self.key_path}, and leave to write beside it"

@@ -15,6 +15,8 @@ from ledger_app.cli import (
     call,
     check,
     controls,
+    custody,
+    erasure,
     export,
     forensics,
     hook,
@@ -36,7 +38,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (record, prove, query, check, forensics, messages, proxy):
+for group in (record, prove, custody, erasure, query, check, forensics, messages, proxy):
     app.add_typer(group.commands)
 trust.commands.add_typer(units.commands)
 for name, commands in {
@@ -48,6 +50,7 @@ for name, commands in {
     "freeze": controls.freeze,
     "capability": authority.capability,
     "authorization": authority.authorization,
+    "hold": erasure.hold,
     "trust": trust.commands,
     "export": export.commands,
     "hook": hook.commands,

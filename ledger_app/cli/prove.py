@@ -17,9 +17,18 @@ commands = typer.Typer()
 # A proof may carry its record, in base64.
 _PROOF_BYTES_MAX = 16 * 2**20
 
+RefOption = Annotated[
+    str | None,
+    typer.Option("--ref", metavar="REF", help="Where anchors are. Default: refs/ledger/anchors"),
+]
+
 
 @commands.command()
-def key(ledger: LedgerOption = None, form: FormatOption = Format.TABLE) -> None:
+def key(
+    every: Annotated[bool, typer.Option("--all", help="Retired keys too, oldest first.")] = False,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
     """Print the verifier key. It is public: give it to your auditor.
 
     \b
@@ -29,7 +38,9 @@ def key(ledger: LedgerOption = None, form: FormatOption = Format.TABLE) -> None:
     from ledger import Ledger
 
     with Ledger(ledger, read_only=True) as opened:
-        print_result({"key": opened.key}, form, opened.key)
+        keys = opened.keys
+    result = {"keys": keys} if every else {"key": keys[-1]}
+    print_result(result, form, "\n".join(keys if every else keys[-1:]))
 
 
 @commands.command()
@@ -46,7 +57,7 @@ def checkpoint(ledger: LedgerOption = None, form: FormatOption = Format.TABLE) -
     from ledger.log.notes import to_base64
     from ledger.log.proofs import Checkpoint
 
-    with Ledger(ledger) as opened, _answering_no(form):
+    with Ledger(ledger) as opened, answering_no(form):
         note = opened.checkpoint()
     signed = Checkpoint.unverified(note)
     fields = {"origin": signed.origin, "size": signed.size, "root": to_base64(signed.root)}
@@ -75,7 +86,7 @@ def prove(
     """
     from ledger import Ledger
 
-    with Ledger(ledger) as opened, _answering_no(form):
+    with Ledger(ledger) as opened, answering_no(form):
         if seq is not None and since is None:
             proof = opened.prove(seq, with_record=with_record)
         elif seq is None and since is not None:
@@ -97,6 +108,11 @@ def verify(
         str | None,
         typer.Option("--key", metavar="VKEY", help="The key that you trust, or a file holding it."),
     ] = None,
+    repos: Annotated[
+        list[str] | None,
+        typer.Option("--repo", metavar="PATH", help="Check every anchor there. Repeatable."),
+    ] = None,
+    ref: RefOption = None,
     proof: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Instead, check this proof. It needs --key, no ledger."),
@@ -120,25 +136,39 @@ def verify(
     """
     notes = [_read_checkpoint(path) for path in checkpoints or ()]
     trusted = None if vkey is None else _read_key(vkey)
+    if (repos and proof) or (ref and not repos):
+        raise BadInput("--ref goes with --repo, and --repo with a ledger")
     if record is not None and proof is None:
         raise BadInput("--record goes with --proof")
-    with _answering_no(form, verdict=True):
+    with answering_no(form, verdict=True):
         if proof is None:
-            _verify_ledger(ledger, notes, trusted, form)
+            _verify_ledger(ledger, notes, trusted, repos or [], ref, form)
         else:
             _verify_proof(proof, record, notes, trusted, form)
 
 
-def _verify_ledger(ledger: str | None, notes: list[str], vkey: str | None, form: Format) -> None:
+def _verify_ledger(
+    ledger: str | None,
+    notes: list[str],
+    vkey: str | None,
+    repos: list[str],
+    ref: str | None,
+    form: Format,
+) -> None:
     import projections
 
     with progress_bar() as progress:
-        verified = projections.verify(ledger, checkpoints=notes, key=vkey, progress=progress)
+        verified = projections.verify(
+            ledger, checkpoints=notes, key=vkey, repos=repos, ref=ref, progress=progress
+        )
+    source = "as given" if verified.key in (vkey or "") else "which the key given handed over to"
+    source = source if vkey else "as the ledger itself states it"
     lines = [
         f"OK: {verified.events:,} events are as recorded, {verified.signed:,} of them signed"
         + (f" and {verified.anchored:,} anchored outside." if verified.anchored else "."),
+        *([f"Erased: the content of {verified.erased:,}, as recorded."] * bool(verified.erased)),
         f"Root: {verified.root}",
-        f"Key:  {verified.key} ({'as given' if vkey else 'as the ledger itself states it'})",
+        f"Key:  {verified.key} ({source})",
         # They bound what OK means, so they stay with it when it is saved as evidence.
         *(f"Note: {warning}." for warning in verified.warnings),
     ]
@@ -167,7 +197,7 @@ def _verify_proof(
 
 
 @contextmanager
-def _answering_no(form: Format, verdict: bool = False) -> Iterator[None]:
+def answering_no(form: Format, verdict: bool = False) -> Iterator[None]:
     """A failed check is an answer too. Where a note was expected, its place is left empty."""
     try:
         yield

@@ -20,6 +20,7 @@ SELECT
     caused_by,         -- The ids of the events that led to this one
     data,              -- The type's own labels, ids and digests, as JSON
     content,           -- Its free text, such as arguments and results, as JSON
+    content IS NULL AND content_digest IS NOT NULL AS erased,  -- Whether its content is gone
     content_digest,    -- The salted SHA-256 that ties the content to the tree
     content_size,      -- The content's length in bytes
     producer,          -- The program or format that it came from

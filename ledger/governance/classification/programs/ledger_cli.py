@@ -8,13 +8,25 @@ from dataclasses import replace
 from ledger.governance.classification.findings import Findings
 from ledger.governance.classification.invocation import Arg, Invocation, Program
 
-_READS = ("log", "key", "verify", "schema", "check", "explain", "timeline", "blame", "what-if")
+_READS = (
+    "log",
+    "key",
+    "verify",
+    "schema",
+    "check",
+    "explain",
+    "timeline",
+    "blame",
+    "what-if",
+    "blast-radius",
+)
 _READING_ACTIONS = {
     "approvals": ("list", "show", "wait"),
     "policy": ("show", "check"),
     "queue": ("list",),
     "trust": ("check", "statement"),
     "freeze": ("list",),
+    "hold": ("list",),
     "messages": ("show",),
 }
 _NAMES = re.compile(r"ledger|ledger_app(\.\w+)*")
@@ -61,8 +73,8 @@ def _ledger(run: Invocation) -> None:
     if not words or first_option == "--help" or command == "--version":
         return
     run.mention(args[1:])
-    if command == "sql":
-        run.found.judge("unknown", "ledger sql can write files")
+    if command == "sql" or any(word.partition("=")[0] == "--checks" for word in words):
+        run.found.judge("unknown", "SQL can read and write any file")
     elif command not in _READS and action not in _READING_ACTIONS.get(command, ()):
         changes_ledger(run.found)
     elif any(word.partition("=")[0] in _OUTPUTS for word in words):
