@@ -29,7 +29,7 @@ from ledger.governance import calls
 from ledger.log.application import BATCH_EVENTS_MAX
 from ledger.log.erased import merged, purge_owed
 from ledger.log.rows import Row, record_fields
-from ledger.times import format_time, parse_duration
+from ledger.times import as_utc, parse_duration
 
 READER_WAIT_SECONDS = 5.0
 
@@ -139,12 +139,12 @@ class Erasure:
         return row
 
     def _older_than(self, cutoff: datetime) -> Iterator[_Target]:
-        log, limit = self._gate.log, format_time(cutoff)
+        log = self._gate.log
         for row in (row for page in log.recorder.pages(0, log.size()) for row in page):
             # A hold's reason is needed for as long as anyone may ask why data was kept.
             if row.content is not None and row.stream != f"enforced/{HOLDS}":
                 fields = record_fields(row.seq, row.record)
-                if format_time(fields.get("occurred_at") or fields["recorded_at"]) < limit:
+                if as_utc(fields.get("occurred_at") or fields["recorded_at"]) < cutoff:
                     yield _Target(row.seq, row.stream, row.type)
 
     def _erase(
