@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from ledger_app.demo.traffic import EVERY_FATE_ONCE, Traffic
 EVENTS_MIN = 620
 
 _DAYS = 14
+# One long append would be checked whole and set aside on disk before any of it was recorded.
+_LOT = 4000
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,9 @@ class _Fortnight:
             shop.set_clock(day, 21)
             dates[day] = shop.today()
             self._import_logs(day, opens)
-            ledger.append(self._traced(traffic.day(opens, share)))
+            events = self._traced(traffic.day(opens, share))
+            while lot := list(islice(events, _LOT)):
+                ledger.append(lot)
             ledger.checkpoint()
 
         shop.gate.log.recorder.clock = times.now
