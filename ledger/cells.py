@@ -17,6 +17,11 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")  # noqa: RUF001 (sprea
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.
 _FORMULA_AFTER_SEMICOLON = re.compile(r';(?="*[=+\-@＝＋－＠])')  # noqa: RUF001
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+# What a spreadsheet takes for a number, a date or a truth value, and then shows as something else.
+_CONVERTED = re.compile(
+    r"[\s($€£¥+\-.,]*\d[\d\s.,:/%+\-eT)$€£¥]*(?:[ap]m\s*)?|\s*(?:true|false)\s*", re.IGNORECASE
+)
+_SHOWN_AS_WRITTEN = re.compile(r"0|[1-9][0-9]{0,10}")
 
 
 class Json(str):
@@ -59,6 +64,15 @@ def as_csv(value: object) -> str:
     if isinstance(value, str) and _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text):
         return f"'{text}"
     return text
+
+
+def as_cell(value: object) -> str:
+    """For a file that is meant for a spreadsheet, where ids such as 007 and 12e45 stay text too."""
+    if value is None:
+        return ""
+    text = as_csv(_escaped(value) if isinstance(value, Json) else value)
+    is_text = isinstance(value, str) and not _SHOWN_AS_WRITTEN.fullmatch(text)
+    return f"'{text}" if is_text and _CONVERTED.fullmatch(text) else text
 
 
 def as_json(value: object) -> str:

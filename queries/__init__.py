@@ -3,16 +3,22 @@
 from queries.connection import connect
 from queries.control_tests import CheckResult, check
 from queries.deciding_again import Difference, what_if
+from queries.exports.exporting import Export, export_events
 from queries.forensics import blame, blast_radius, explain, timeline
+from queries.sampling import Sample, sample
 
 __all__ = [
     "CheckResult",
     "Difference",
+    "Export",
+    "Sample",
     "blame",
     "blast_radius",
     "check",
     "connect",
     "explain",
+    "export_events",
+    "sample",
     "timeline",
     "what_if",
 ]

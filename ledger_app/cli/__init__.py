@@ -25,6 +25,7 @@ from ledger_app.cli import (
     proxy,
     query,
     record,
+    sample,
     trust,
     units,
 )
@@ -38,7 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (record, prove, custody, erasure, query, check, forensics, messages, proxy):
+for group in (record, prove, custody, erasure, query, check, sample, forensics, messages, proxy):
     app.add_typer(group.commands)
 trust.commands.add_typer(units.commands)
 for name, commands in {

@@ -1,10 +1,16 @@
 """The commands that take evidence out of the ledger."""
 
+from dataclasses import asdict
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from ledger.cells import visible
 from ledger_app.cli.governing import group
+from ledger_app.cli.options import Format, FormatOption, LedgerOption
+from ledger_app.cli.output import print_result, progress_bar
+from ledger_app.cli.reading import FromOption, ToOption, time_of
 
 commands = group("Take evidence out of the ledger. Each export is itself an event.")
 
@@ -17,3 +23,58 @@ WithoutContentOption = Annotated[
     bool,
     typer.Option("--without-content", help="Leave out arguments, results and other free text."),
 ]
+
+
+class Form(StrEnum):
+    JSONL = "jsonl"
+    CSV = "csv"
+    PARQUET = "parquet"
+    OCSF = "ocsf"
+    CLOUDEVENTS = "cloudevents"
+
+
+@commands.command()
+def events(
+    shape: Annotated[Form, typer.Option("--as", help="ocsf and cloudevents are JSON Lines too.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where to write.")],
+    start: FromOption = None,
+    end: ToOption = None,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", metavar="TYPE", help="Only these. Repeatable.")
+    ] = None,
+    without_content: WithoutContentOption = False,
+    who: DiscloserOption = None,
+    force: ForceOption = False,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Write events to a file, one record for each, in seq order.
+
+    The period goes by occurred_at. An event with no time is in every period.
+
+    \b
+    Examples:
+      ledger export events --as parquet --out q1.parquet --from 2026-01-01 --to 2026-04-01
+      ledger export events --as ocsf --out siem.jsonl --type call.decided --without-content
+    """
+    import queries
+
+    with progress_bar() as progress:
+        made = queries.export_events(
+            ledger,
+            out,
+            form=shape.value,
+            start=time_of("--from", start),
+            end=time_of("--to", end),
+            types=types or (),
+            with_content=not without_content,
+            who=who,
+            force=force,
+            progress=progress,
+        )
+    lines = [f"Wrote {made.events:,} events to {visible(out)}. Recorded as event {made.seq}."]
+    if made.undated and (start or end):
+        lines.append(f"With no time, and so in every period: {made.undated:,}")
+    if made.erased:
+        lines.append(f"With their content erased: {made.erased:,}")
+    print_result(asdict(made), form, "\n".join([*lines, f"SHA-256 {made.sha256}"]))

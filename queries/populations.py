@@ -1,0 +1,68 @@
+"""What a sample is drawn from, and the id by which each of its rows is ranked."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import NamedTuple
+
+import duckdb
+
+from ledger.errors import BadInput
+from queries.control_tests import BUILT_IN, find_checks
+from queries.dictionary import VIEWS
+
+# The log does not hold their rows, so no cut-off can freeze them.
+OUTSIDE_THE_LOG = ("git_commits", "git_changes", "cited_files", "spans")
+POPULATIONS = (*(view for view in VIEWS if view not in OUTSIDE_THE_LOG), *BUILT_IN)
+
+# Where `seq` alone does not tell rows apart. None of these is content, so each outlives an erasure.
+_IDS = {
+    "reviews": ("capture", "call_id", "seq"),
+    "call_causes": ("capture", "call_id", "message_id"),
+    "call_commits": ("capture", "call_id", "relation", "recorded_commit"),
+    "session_trees": ("capture", "session_id"),
+    "assignments": ("seq", "entry"),
+    "presentation_facts": ("seq", "service", "operation"),
+    "statements": ("seq", "entry"),
+    "revocations": ("seq", "reference"),
+    "revocation_confirmed": ("revocation_seq", "unit_id"),
+    "rubber_stamp": ("capture", "approver"),
+}
+
+
+class Population(NamedTuple):
+    name: str
+    sql: str
+
+    def id_columns(self, columns: Mapping[str, str]) -> tuple[str, ...]:
+        chosen = next(name for name in ("item_id", "seq", *columns) if name in columns)
+        return _IDS.get(self.name, (chosen,))
+
+    def time_column(self, columns: Mapping[str, str]) -> str | None:
+        """What a period goes by. None if the query applies the period itself."""
+        if "in_period" in self.sql.lower():
+            return None
+        times = [name for name, kind in columns.items() if kind.startswith("TIMESTAMP")]
+        if not times:
+            raise BadInput(
+                "the population has no time for a period to go by; "
+                "give a SELECT that has one, or that says `WHERE in_period(occurred_at)`"
+            )
+        return "occurred_at" if "occurred_at" in times else times[0]
+
+
+def find_population(given: str) -> Population:
+    """A view, a check or one SELECT."""
+    text = given.encode(errors="replace").decode().strip()
+    name = text.lower()
+    if name in POPULATIONS:
+        return Population(name, find_checks([name])[0].sql if name in BUILT_IN else f"FROM {name}")
+    if name in OUTSIDE_THE_LOG:
+        raise BadInput(f"{name} is not in the log, so it cannot be frozen and sampled")
+    if re.fullmatch(r"[\w.-]*", name):
+        near = get_close_matches(name[:80], POPULATIONS, n=1)
+        hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(POPULATIONS)}"
+        raise BadInput(f"no view or check is named {given!r:.60}; {hint}")
+    if [one.type for one in duckdb.extract_statements(text)] != [duckdb.StatementType.SELECT]:
+        raise BadInput("a population is a view, a check or one SELECT")
+    return Population(text, text)
