@@ -31,6 +31,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.gate
 	$(BIN)/python -m benchmarks.claims
 	$(BIN)/python -m benchmarks.proxy
+	$(BIN)/python -m benchmarks.bundle
 
 docs: setup
 	$(BIN)/python -c 'from queries.dictionary import as_markdown; print(as_markdown())' > docs/views.md

@@ -1,7 +1,7 @@
 """One Parquet segment of the mirror: a pure function of a range of the log."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from ledger.log.mapper import known_type
 from ledger.log.rows import Row, damaged
 
 # Raise this when the columns or their encoding change, and old mirrors are left unread.
-LAYOUT = 1
+LAYOUT = 2
 ROW_GROUP_ROWS_MAX = 65_536
 ROW_GROUP_BYTES_MAX = 48 * 2**20
 
@@ -31,6 +31,7 @@ _ENVELOPE = {
     **dict.fromkeys(("actor", "actor_kind", "assurance", "os_user", "on_behalf_of"), _TEXT),
     **dict.fromkeys(("capture", "producer", "producer_version", "source_digest"), _TEXT),
     "source_line": _NUMBER,
+    "via": _TEXT,
     **dict.fromkeys(("session_id", "trace_id", "span_id", "git_commit"), _TEXT),
     "git_dirty": pa.bool_(),
     "caused_by": pa.list_(_TEXT),
@@ -50,10 +51,16 @@ def write_segment(
     log: Log, first: int, last: int, sink: IO[bytes], reached: Callable[[int], None]
 ) -> None:
     """The same events give the same bytes under one build of pyarrow; `verify` relies on it."""
+    write_tables(tables(log, first, last), sink, reached)
+
+
+def write_tables(
+    parts: Iterable[pa.Table], sink: IO[bytes], reached: Callable[[int], None]
+) -> None:
     statistics = ["seq", "type", "capture", "occurred_at", "recorded_at"]
     with pq.ParquetWriter(sink, _SCHEMA, compression="zstd", write_statistics=statistics) as writer:
         group: list[pa.Table] = []
-        for table in tables(log, first, last):
+        for table in parts:
             group.append(table)
             reached(table["seq"][-1].as_py())
             if (
@@ -86,14 +93,18 @@ def tables(log: Log, first: int, last: int) -> Iterator[pa.Table]:
     for page in log.recorder.pages(first - 1, last):
         if page[-1].seq - expected + 1 != len(page):
             raise damaged(next(seq for seq, row in enumerate(page, expected) if row.seq != seq))
-        table = _table(page) or _blame(page)
-        kinds = table.group_by(["type", "version"], use_threads=False).aggregate([("seq", "min")])
-        for kind in kinds.to_pylist():
-            known_type(kind["seq_min"], kind["type"], kind["version"] or 1)
-        yield table
+        yield table_of(page)
         expected += len(page)
     if expected <= last:
         raise damaged(expected)
+
+
+def table_of(page: list[Row]) -> pa.Table:
+    table = _table(page) or _blame(page)
+    kinds = table.group_by(["type", "version"], use_threads=False).aggregate([("seq", "min")])
+    for kind in kinds.to_pylist():
+        known_type(kind["seq_min"], kind["type"], kind["version"] or 1)
+    return table
 
 
 def _table(page: list[Row]) -> pa.Table | None:

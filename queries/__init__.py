@@ -1,5 +1,8 @@
 """SQL over the ledger, joined to Git and traces, and the questions that are asked most."""
 
+from queries.bundle.exporting import BundleExport, export_bundle
+from queries.bundle.verify import BundleVerification
+from queries.bundle.verifying import verify_bundle
 from queries.connection import connect
 from queries.control_tests import CheckResult, check
 from queries.deciding_again import Difference, what_if
@@ -8,6 +11,8 @@ from queries.forensics import blame, blast_radius, explain, timeline
 from queries.sampling import Sample, sample
 
 __all__ = [
+    "BundleExport",
+    "BundleVerification",
     "CheckResult",
     "Difference",
     "Export",
@@ -17,8 +22,10 @@ __all__ = [
     "check",
     "connect",
     "explain",
+    "export_bundle",
     "export_events",
     "sample",
     "timeline",
+    "verify_bundle",
     "what_if",
 ]

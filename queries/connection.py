@@ -21,6 +21,8 @@ from ledger.times import as_utc, format_time
 from projections.mirror import Mirror
 from queries.asking import literal
 from queries.attachments import attach_files
+from queries.bundle.cover import is_bundle
+from queries.bundle.reading import Bundle, declare
 from queries.dictionary import VIEWS, source
 from queries.git import read_changes, read_commits
 from queries.git_files import Citation, read_files
@@ -41,21 +43,25 @@ def connect(
     without: Collection[str] = (),
     progress: Progress = unwatched,
 ) -> duckdb.DuckDBPyConnection:
-    """A snapshot of the ledger: connect again to see later events.
+    """A snapshot of the ledger, or of a bundle: connect again to see later events.
 
     `attach` gives CSV, Parquet or SQLite files the names by which to query them.
     `as_of` is a seq, or a time of recording; it is also the "now" by which approvals expire.
     `without` leaves out `git_changes`, which takes a diff of every commit, or `cited_files`.
     """
     folder, repos = folder_of(ledger), listed(repos)
-    with folder.open(read_only=True) as log:
-        _ = log.creation
-        size = log.size()
-        last, now = _cutoff(log, size, as_of)
-        outside = {"git_commits": read_commits(repos), "spans": read_spans(listed(traces))}
-        if "git_changes" not in without:
-            outside["git_changes"] = read_changes(repos)
-        segments = Mirror(log, folder.cache).open(size, progress)
+    bundle = Bundle(folder.path) if is_bundle(folder.path) else None
+    if bundle:
+        outside = _outside(repos, traces, without) | ({} if repos else bundle.git())
+        segments = [bundle.segment(progress)]
+        last, now = bundle.cutoff(segments[0], as_of)
+    else:
+        with folder.open(read_only=True) as log:
+            _ = log.creation
+            size = log.size()
+            last, now = _cutoff(log, size, as_of)
+            outside = _outside(repos, traces, without)
+            segments = Mirror(log, folder.cache).open(size, progress)
 
     db = duckdb.connect(
         config={
@@ -70,16 +76,24 @@ def connect(
     db.execute(f"CREATE MACRO as_of_seq() AS {last}")
     db.execute(f"CREATE MACRO as_of_time() AS TIMESTAMPTZ '{format_time(now)}'")
     db.execute(f"CREATE MACRO base.ledger_folder() AS {literal(str(folder.path))}")
+    declare(db, bundle)
     for name, table in outside.items():
         _load(db, name, table)
-    for name in ("base_with_repos" if repos else "base_without_repos", "base", "base_citations"):
+    has_git = repos or outside["git_commits"].num_rows
+    for name in ("base_with_repos" if has_git else "base_without_repos", "base", "base_citations"):
         db.execute(source(name))
-    _load_cited_files(db, bool(repos) and "cited_files" not in without)
+    if "git_files" not in outside:
+        _load_cited_files(db, bool(repos) and "cited_files" not in without)
     for name in VIEWS:
         if name not in without:
             db.execute(source(name))
     attach_files(db, attach or {})
     return db
+
+
+def _outside(repos: list[StrPath], traces: Paths, without: Collection[str]) -> dict[str, pa.Table]:
+    tables = {"git_commits": read_commits(repos), "spans": read_spans(listed(traces))}
+    return tables if "git_changes" in without else tables | {"git_changes": read_changes(repos)}
 
 
 def _load_cited_files(db: duckdb.DuckDBPyConnection, wanted: bool) -> None:

@@ -15,6 +15,7 @@ from ledger.files import StrPath, read_text
 from ledger.progress import Progress, unwatched
 from queries import asking
 from queries.asking import Moment
+from queries.bundle.cover import with_defaults
 from queries.connection import Paths, listed
 from queries.dictionary import heading
 
@@ -118,8 +119,8 @@ def run_checks(
     variables: Mapping[str, str],
     progress: Progress = unwatched,
 ) -> list[CheckResult]:
-    results = []
-    with asking.variables_set(db, variables), _executions_kept(db, checks):
+    results, variables = [], with_defaults(db, variables)
+    with asking.variables_set(db, variables), executions_kept(db, checks):
         for done, one in enumerate(checks):
             progress("Checking", done, len(checks))
             with naming(one.name), asking.mistakes_named():
@@ -138,9 +139,8 @@ def result_of(population: int, exceptions: int, untestable: int, is_lead: bool) 
     return "pass" if population else "no_population"
 
 
-def _tally(
-    db: duckdb.DuckDBPyConnection, one: Check
-) -> tuple[int, list[dict[str, Any]], dict[str, int]]:
+def items_of(db: duckdb.DuckDBPyConnection, one: Check) -> duckdb.DuckDBPyRelation:
+    """The check's population, with the columns `exception` and `untestable`."""
     kinds = [statement.type for statement in duckdb.extract_statements(one.sql)]
     if kinds != [duckdb.StatementType.SELECT]:
         raise BadInput("a check is one SELECT")
@@ -154,10 +154,14 @@ def _tally(
             "a check gives a row for each item that it tests, with a column `exception` that says "
             "in words what is wrong and is NULL otherwise"
         )
-    if "untestable" not in columns:
-        items = items.project("*, NULL AS untestable")
+    return items if "untestable" in columns else items.project("*, NULL AS untestable")
+
+
+def _tally(
+    db: duckdb.DuckDBPyConnection, one: Check
+) -> tuple[int, list[dict[str, Any]], dict[str, int]]:
     # Not under the relation's own name, which a column could share.
-    whole = items.project(
+    whole = items_of(db, one).project(
         "exception, untestable, struct_pack(*COLUMNS(* EXCLUDE untestable)) AS item"
     )
     [tally] = asking.rows_of(whole.aggregate(_TALLY))
@@ -171,7 +175,7 @@ def _in_order(item: dict[str, Any]) -> tuple[int, str]:
 
 
 @contextmanager
-def _executions_kept(db: duckdb.DuckDBPyConnection, checks: list[Check]) -> Iterator[None]:
+def executions_kept(db: duckdb.DuckDBPyConnection, checks: list[Check]) -> Iterator[None]:
     """Most checks read this view. A temporary table of the same name stands in front of it."""
     if not any("executions" in one.sql for one in checks):
         yield

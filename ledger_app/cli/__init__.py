@@ -12,6 +12,7 @@ from ledger.release import VERSION
 from ledger_app.cli import (
     approvals,
     authority,
+    bundle,
     call,
     check,
     controls,
@@ -26,6 +27,7 @@ from ledger_app.cli import (
     query,
     record,
     sample,
+    serve,
     trust,
     units,
 )
@@ -39,9 +41,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (record, prove, custody, erasure, query, check, sample, forensics, messages, proxy):
+for group in (record, prove, custody, erasure, serve, query, check, sample, forensics, messages, proxy):
     app.add_typer(group.commands)
 trust.commands.add_typer(units.commands)
+export.commands.add_typer(bundle.commands)
 for name, commands in {
     "policy": controls.policy,
     "call": call.commands,
@@ -51,6 +54,7 @@ for name, commands in {
     "freeze": controls.freeze,
     "capability": authority.capability,
     "authorization": authority.authorization,
+    "token": serve.token,
     "hold": erasure.hold,
     "trust": trust.commands,
     "export": export.commands,

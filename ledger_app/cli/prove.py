@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ledger.errors import BadInput, VerificationFailed, naming
+from ledger_app.cli.bundle import print_verified
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import print_result, progress_bar
 
@@ -113,6 +114,10 @@ def verify(
         typer.Option("--repo", metavar="PATH", help="Check every anchor there. Repeatable."),
     ] = None,
     ref: RefOption = None,
+    bundle: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Instead, check this bundle. It needs --key, no ledger."),
+    ] = None,
     proof: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Instead, check this proof. It needs --key, no ledger."),
@@ -132,6 +137,7 @@ def verify(
     Examples:
       ledger verify
       ledger verify --checkpoint march.checkpoint --key ledger.vkey
+      ledger verify --bundle q1 --key ledger.vkey
       ledger verify --proof 42.tlog-proof --key ledger.vkey
     """
     notes = [_read_checkpoint(path) for path in checkpoints or ()]
@@ -140,8 +146,12 @@ def verify(
         raise BadInput("--ref goes with --repo, and --repo with a ledger")
     if record is not None and proof is None:
         raise BadInput("--record goes with --proof")
+    if bundle is not None and (proof or repos):
+        raise BadInput("--bundle goes with --key and --checkpoint, and not with --proof or --repo")
     with answering_no(form, verdict=True):
-        if proof is None:
+        if bundle is not None:
+            print_verified(bundle, notes, trusted, form)
+        elif proof is None:
             _verify_ledger(ledger, notes, trusted, repos or [], ref, form)
         else:
             _verify_proof(proof, record, notes, trusted, form)

@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import chain, islice
 from textwrap import wrap
 from typing import TYPE_CHECKING, Annotated
@@ -67,13 +68,11 @@ def log(
       ledger log --raw --after 41 --limit 1 > 42.record
     """
     from ledger.events import EVENT_TYPES
-    from ledger.log.folder import Folder
 
     for name in types or ():
         if name not in EVENT_TYPES:
             raise BadInput(f"no event type is {name!r:.60}; there are {', '.join(EVENT_TYPES)}")
-    with Folder(ledger).open(read_only=True) as opened:
-        pages = opened.recorder.pages(after, opened.size(), types or ())
+    with closing(_pages(ledger, after, types or ())) as pages:
         rows = islice(chain.from_iterable(pages), limit)
         if raw:
             with answering():
@@ -193,6 +192,22 @@ def _fetched(db: "DuckDBPyConnection") -> Iterator[Row]:
     kinds = [column[1] for column in db.description]
     while rows := interruptibly(db, lambda: db.fetchmany(1024)):
         yield from with_json(rows, kinds, Json)
+
+
+def _pages(ledger: str | None, after: int, types: Sequence[str]) -> "Generator[list[StoredRow]]":
+    from ledger.log.folder import Folder
+
+    folder = Folder(ledger)
+    if not folder.has_log():
+        # Only here, since it loads the query engine.
+        from queries.bundle.cover import is_bundle
+        from queries.bundle.reading import Bundle
+
+        if is_bundle(folder.path):
+            yield from Bundle(folder.path).pages(after, types)
+            return
+    with folder.open(read_only=True) as opened:
+        yield from opened.recorder.pages(after, opened.size(), types)
 
 
 def _listed(rows: "Iterable[StoredRow]", names: tuple[str, ...]) -> Iterator[Row]:

@@ -10,6 +10,7 @@ SELECT
     actor_kind,        -- human, agent, service or rule
     assurance,         -- How the actor is known: claimed, os_user or authenticated
     os_user,           -- The account that ran the command, beside a claimed name
+    via,               -- The name on the token that it came to the server with
     on_behalf_of,      -- Whom the actor acted for
     capture,           -- enforced by this ledger, or hearsay: observed, imported or inferred
     session_id,        -- The agent's session
@@ -20,7 +21,8 @@ SELECT
     caused_by,         -- The ids of the events that led to this one
     data,              -- The type's own labels, ids and digests, as JSON
     content,           -- Its free text, such as arguments and results, as JSON
-    content IS NULL AND content_digest IS NOT NULL AS erased,  -- Whether its content is gone
+    content IS NULL AND content_digest IS NOT NULL AND NOT base.withheld(seq)
+        AS erased,  -- Whether its content is gone
     content_digest,    -- The salted SHA-256 that ties the content to the tree
     content_size,      -- The content's length in bytes
     producer,          -- The program or format that it came from

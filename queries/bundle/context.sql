@@ -1,0 +1,118 @@
+-- The events outside the range that a period's checks depend on. Each stream travels whole, since
+-- half of a call would read as another story.
+WITH own AS NOT MATERIALIZED (
+    FROM base.mirror WHERE seq BETWEEN $first_seq AND $last_seq
+),
+nodes AS NOT MATERIALIZED (
+    SELECT stream, capture, id, call_id, session_id, caused_by, data,
+        conversation(coalesce(root_session_id, session_id), trace_id, actor) AS conversation
+    FROM base.mirror
+    LEFT JOIN session_trees USING (capture, session_id)
+    WHERE type IN ('call.requested', 'call.decided', 'message.admitted')
+),
+runs AS MATERIALIZED (
+    SELECT seq, capture, occurred_at, conversation, effect, cause_authority, visibility,
+        len(protected_resources) > 0 AS protected
+    FROM executions
+),
+conversations AS MATERIALIZED (
+    SELECT conversation FROM runs WHERE in_period(occurred_at)
+    UNION
+    SELECT conversation FROM nodes SEMI JOIN own USING (stream)
+),
+-- What `toxic_flow` has as `entered`.
+entered AS MATERIALIZED (
+    FROM (
+        SELECT seq, m.capture, moment(occurred_at, seq) AS moment, true AS told,
+            conversation(coalesce(root_session_id, session_id), trace_id, agent_id) AS conversation,
+            coalesce(lowest_authority, authority_class) IN ('external_evidence', 'integration_signal')
+                AS outside,
+            visibility = 'private' AS private, false AS unlabelled
+        FROM admissions m
+        LEFT JOIN session_trees USING (capture, session_id)
+        WHERE status = 'admitted'
+        UNION ALL BY NAME
+        SELECT seq, capture, moment(occurred_at, seq) - 1 AS moment, true AS told, conversation,
+            cause_authority IN ('external_evidence', 'integration_signal') AS outside
+        FROM runs
+        WHERE cause_authority IS NOT NULL
+        UNION ALL BY NAME
+        SELECT seq, capture, moment(occurred_at, seq) AS moment, conversation,
+            'public' IN visibility AS outside, 'private' IN visibility OR protected AS private,
+            visibility IS NULL AS unlabelled
+        FROM runs
+        WHERE coalesce(effect, 'unknown') IN ('read', 'execute', 'unknown')
+    )
+    SEMI JOIN conversations USING (conversation)
+),
+-- That check goes by the first step of each kind, and the first after outside text came in. So the
+-- rest of a long conversation need not be disclosed.
+starts AS (
+    SELECT conversation, min(moment) AS since FROM entered WHERE outside GROUP BY conversation, capture
+    UNION
+    SELECT conversation, NULL FROM conversations
+),
+firsts AS (
+    SELECT arg_min(seq, moment) AS seq
+    FROM entered JOIN starts USING (conversation)
+    WHERE since IS NULL OR moment > since
+    GROUP BY conversation, since, capture, told, outside, private, unlabelled
+),
+-- What `denial_workaround` looks at past the period's end.
+soon_after AS (
+    SELECT seq FROM runs
+    WHERE occurred_at - getvariable('period_to')::TIMESTAMPTZ BETWEEN INTERVAL 0 SECOND
+            AND coalesce(getvariable('workaround_within')::INTERVAL, INTERVAL 10 MINUTE)
+        AND conversation IN (
+            SELECT conversation FROM nodes
+            SEMI JOIN (
+                FROM own
+                WHERE action = 'deny' OR type = 'approval.rejected' OR outcome IN ('denied', 'rejected')
+            ) USING (stream)
+        )
+),
+-- One link for each pair of sessions keeps their tree together.
+delegating AS MATERIALIZED (
+    SELECT * EXCLUDE data, data ->> 'parent_call_id' AS parent_call_id
+    FROM nodes SEMI JOIN session_trees USING (capture, session_id)
+    WHERE conversation IN (FROM conversations)
+),
+links AS (
+    SELECT unnest(min([child.stream, parent.stream])) AS stream
+    FROM (SELECT *, unnest(caused_by) AS cause FROM delegating) child
+    JOIN delegating parent ON parent.capture = child.capture AND parent.id = child.cause
+    WHERE child.session_id != parent.session_id
+    GROUP BY child.capture, child.session_id, parent.session_id
+    UNION
+    SELECT unnest(min([child.stream, parent.stream]))
+    FROM delegating child
+    JOIN delegating parent ON parent.capture = child.capture AND parent.call_id = child.parent_call_id
+    WHERE child.session_id != parent.session_id
+    GROUP BY child.capture, child.session_id, parent.session_id
+),
+single AS (
+    FROM firsts
+    UNION ALL FROM soon_after
+    -- A request with no time is in every period.
+    UNION ALL SELECT seq FROM approvals WHERE coalesce(requested_at, decided_at) IS NULL
+),
+streams AS (
+    SELECT stream FROM own WHERE split_part(type, '.', 1) NOT IN ('export', 'sample')
+    UNION FROM links
+    UNION SELECT stream FROM base.mirror SEMI JOIN single USING (seq)
+    -- The message behind a call.
+    UNION SELECT stream FROM base.mirror
+        SEMI JOIN (SELECT capture, unnest(caused_by) AS id FROM own) USING (capture, id)
+)
+SELECT seq
+FROM base.mirror
+WHERE seq NOT BETWEEN $first_seq AND $last_seq AND (
+    stream IN (FROM streams)
+    -- The keys, and the state of the controls from their beginning.
+    OR split_part(type, '.', 1) IN (
+        'ledger', 'key', 'policy', 'freeze', 'capability', 'artifact', 'facts', 'statement', 'unit',
+        'hold', 'erasure', 'sample'
+    )
+    OR type IN ('trust.installed', 'trust.closed', 'trust.revoked')
+)
+ORDER BY seq;

@@ -1,0 +1,60 @@
+"""The period's rows of each view, what their columns mean, and the SQL behind them."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+from ledger.cells import as_cell
+from ledger.progress import Progress
+from queries.asking import Variables, script, variables_set
+from queries.bundle.tables import write_csv, write_table
+from queries.dictionary import VIEWS, describe, source
+
+_OF_THE_PERIOD = {
+    **dict.fromkeys(("events", "tool_calls", "decisions", "executions"), "occurred_at"),
+    "approvals": "coalesce(requested_at, decided_at)",
+    **dict.fromkeys(("receipts", "refusals", "admissions", "broker_requests"), "occurred_at"),
+}
+# Whole, since what began before the period can be in force during it.
+_CONTROLS = (
+    *("policies", "freezes", "capabilities", "statement_approvals", "revocations", "units"),
+    *("holds", "erasures", "samples"),
+)
+_QUERIES = {
+    **{name: f"FROM {name} WHERE in_period({at})" for name, at in _OF_THE_PERIOD.items()},
+    **{name: f"FROM {name}" for name in _CONTROLS},
+}
+_BASE = ("base", "base_citations", "base_with_repos", "base_without_repos")
+
+
+class Population(NamedTuple):
+    name: str
+    rows: int
+    of_the_period: bool
+    meaning: str
+    sql: str
+
+
+def write_populations(
+    db: DuckDBPyConnection, folder: Path, period: Variables, progress: Progress
+) -> list[Population]:
+    (folder / "populations").mkdir()
+    written, dictionary = [], []
+    with variables_set(db, period):
+        for done, (name, query) in enumerate(_QUERIES.items()):
+            progress("Writing populations", done, len(_QUERIES))
+            rows, view = db.sql(query), describe(name)
+            count = write_table(rows, folder / "populations" / name)
+            sql = script(f"{query};", period)
+            written.append(Population(name, count, name in _OF_THE_PERIOD, view.meaning, sql))
+            dictionary += [
+                list(map(as_cell, (name, column, str(kind), view.columns[column], view.meaning)))
+                for column, kind in zip(rows.columns, rows.types, strict=True)
+            ]
+    columns = ("population", "column", "type", "meaning", "population_meaning")
+    write_csv(folder / "dictionary.csv", columns, dictionary)
+    (folder / "views").mkdir()
+    for name in (*_BASE, *VIEWS):
+        (folder / "views" / f"{name}.sql").write_text(source(name), "utf-8")
+    return written

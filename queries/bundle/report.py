@@ -1,0 +1,282 @@
+"""A bundle's report: one page, with no script and nothing fetched. No I/O but its style sheet."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from importlib.resources import files
+from itertools import groupby
+
+from ledger.cells import as_text
+from queries.bundle.charts import activity_chart, bar_chart
+from queries.bundle.cover import Cover
+from queries.bundle.figures import Figures
+from queries.bundle.findings import Finding
+from queries.bundle.frameworks import REQUIREMENTS
+from queries.bundle.markup import Markup, joined, table, tag
+from queries.bundle.populations import Population
+
+_CELL_CHARS_MAX = 200
+# Most pressing first.
+_RESULTS = {
+    "fail": ("failed", "there are exceptions"),
+    "review": ("to review", "a pattern was found, which is not proof of a fault"),
+    "inconclusive": ("inconclusive", "no exception, but some items lack the data to be tested"),
+    "pass": ("passed", "every item was tested, and none is an exception"),
+    "no_population": ("with nothing to test", "there was nothing to test"),
+}
+_LIMITS = (
+    "This is evidence, and no opinion. Whether a requirement is met is the auditor's judgement.",
+    "A proof shows that a record is unchanged, not that it was true. An action that was never "
+    "recorded leaves no trace.",
+    "Only enforced events passed through the ledger's own gate. Observed, imported and inferred "
+    "ones are their producer's word, and a local approver's name is a claim.",
+    "Whoever holds the signing key could have rewritten the log before signing. Only a checkpoint "
+    "that was kept out of their reach exposes that.",
+    "Times come from the producers' and the ledger's clocks. None is a trusted timestamp.",
+    "The records and their content are proven. The tables, the results and this page are only "
+    "signed; `ledger check` and `ledger sql` work them out again from the records.",
+)
+_HEAD = Markup(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+)
+
+
+def report(
+    cover: Cover,
+    key: str,
+    findings: Sequence[Finding],
+    populations: Sequence[Population],
+    figures: Figures,
+) -> str:
+    ranked = sorted(findings, key=lambda one: list(_RESULTS).index(one.on_ledger.result))
+    sections = {
+        "Results": _results(ranked),
+        "Limits": _limits(cover, figures),
+        "Activity": _activity(figures),
+        "Controls in force": _controls(figures),
+        "Each check": (part for one in ranked for part in _finding(one)),
+        "Frameworks": _frameworks(findings),
+        "Populations": _populations(cover, populations, figures),
+        "Verifying": _verifying(cover, key),
+    }
+    anchors = {name: name.lower().replace(" ", "-") for name in sections}
+    body = [
+        *_cover(cover, ranked, figures),
+        tag("nav", *(tag("a", name, href=f"#{anchor}") for name, anchor in anchors.items())),
+        *(tag("section", tag("h2", name), *sections[name], id=anchors[name]) for name in sections),
+    ]
+    style = Markup(files("queries.bundle").joinpath("report.css").read_text("utf-8"))
+    head = tag("head", _HEAD, tag("title", f"Evidence: {cover.origin}"), tag("style", style))
+    return f"<!DOCTYPE html>\n{tag('html', head, tag('body', *body), lang='en')}\n"
+
+
+def _cover(cover: Cover, ranked: Sequence[Finding], figures: Figures) -> Iterator[Markup]:
+    yield tag("h1", "Evidence bundle")
+    yield tag("p", "What AI agents were told, allowed and did. All times are UTC.", class_="faint")
+    counts = Counter(one.on_ledger.result for one in ranked)
+    said = ", ".join(f"{count} {_RESULTS[result][0]}" for result, count in counts.items())
+    yield tag("p", tag("b", f"{len(ranked)} checks: "), f"{said}.", class_="lead")
+    start = _time(cover.period_from) or "the start of the log"
+    end = f"{_time(cover.period_to)}, exclusive" if cover.period_to else "the cut-off"
+    erased = figures.totals["erased"]
+    facts = {
+        "Ledger": cover.origin,
+        "Period": f"From {start} to {end}",
+        "Events": f"{figures.totals['of_the_period']:,} in the period",
+        "Cut-off": f"Event {cover.cutoff_seq:,}; deadlines are judged as of {_time(cover.now)}",
+        "Content": ("Included" if cover.with_content else "Withheld")
+        + (f"; erased for {erased:,} of the bundle's events" if erased else ""),
+        "Parameters": ", ".join(f"{name}={value}" for name, value in cover.parameters.items()),
+        "Exported by": cover.exported_by,
+        "Made with": ", ".join(f"{name} {version}" for name, version in cover.versions.items()),
+    }
+    yield tag("dl", *(joined([tag("dt", k), tag("dd", v)]) for k, v in facts.items() if v))
+
+
+def _results(ranked: Sequence[Finding]) -> Iterator[Markup]:
+    rows = [(_link(one), _result(one.on_ledger.result), *one.on_ledger[1:]) for one in ranked]
+    yield table(("Check", "Result", "Items", "Exceptions", "Untestable"), rows, "summary")
+    if differing := [one.check.name for one in ranked if one.in_bundle != one.on_ledger]:
+        yield tag(
+            "p",
+            "These are the ledger's results. The bundle alone gives other figures for "
+            f"{', '.join(differing)}, so for those the figures above are the exporter's word.",
+            class_="lead",
+        )
+    meanings = (
+        joined([tag("dt", _result(result)), tag("dd", f"{meaning.capitalize()}.")])
+        for result, (_, meaning) in _RESULTS.items()
+    )
+    yield tag("dl", *meanings, class_="faint")
+
+
+def _limits(cover: Cover, figures: Figures) -> Iterator[Markup]:
+    limits = list(_LIMITS)
+    if figures.totals["held"] < cover.cutoff_seq:
+        limits.append(
+            "Nothing can be left out of the range unseen. But events outside it are only hashes "
+            "here, so the bundle cannot show that none of them belongs to the period, or that the "
+            "context is complete. A bundle of the whole log, even without content, shows both."
+        )
+    limits.append("An event of the period that was recorded after the cut-off is not here.")
+    if not cover.with_content:
+        limits.append(
+            "Content is withheld: arguments, results, messages, paths and reasons. A check that "
+            "reads them can miss an exception when it is run on the bundle."
+        )
+    limits.append(
+        "What Git held is the exporter's word, in `git.json`. `--repo` checks against your clone."
+        if figures.commits
+        else "No Git commit was found for it, so no policy was compared with its file in Git."
+    )
+    yield tag("ul", *(tag("li", _prose(limit)) for limit in limits))
+
+
+def _activity(figures: Figures) -> Iterator[Markup]:
+    if figures.activity:
+        yield activity_chart(figures.activity)
+    if undated := figures.totals["undated"]:
+        yield tag("p", f"Events with no time, which count in every period: {undated:,}.")
+    yield tag("div", *(bar_chart(*chart) for chart in figures.counts.items()), class_="charts")
+
+
+def _controls(figures: Figures) -> Iterator[Markup]:
+    if not figures.in_force:
+        yield tag("p", "No policy, freeze, hold, trust or capability was in force in the period.")
+        return
+    yield tag("p", "What stood when the period opened, and what came into force during it.")
+    rows = [
+        (
+            row["control"],
+            _cut(row["name"]),
+            _cut(row["by"]),
+            *map(_time, (row["since"], row["until"])),
+        )
+        for row in figures.in_force
+    ]
+    yield table(("Control", "Name", "By", "Since", "Until"), rows, "exceptions")
+    if more := figures.in_force[0]["total"] - len(rows):
+        yield tag("p", f"And {more:,} more, in the populations.")
+
+
+def _finding(one: Finding) -> Iterator[Markup]:
+    name, found = one.check.name, one.in_bundle
+    yield tag("h3", name, " ", _result(one.on_ledger.result), id=f"check-{name}")
+    yield tag("p", _prose(one.check.meaning))
+    if found != one.on_ledger:
+        counts = "items {1:,}, exceptions {2:,}, untestable {3:,}"
+        ours, theirs = counts.format(*found), counts.format(*one.on_ledger)
+        alone = joined(["From the bundle alone: ", _result(found.result), f" {ours}."])
+        yield tag("p", f"On the ledger: {theirs}. ", alone)
+    if shown := one.first_exceptions:
+        filled = [c for c in shown[0] if c != "untestable" and any(r[c] is not None for r in shown)]
+        filled.sort(key=lambda column: column != "exception")
+        yield table(filled, [[_cut(row[c]) for c in filled] for row in shown], "exceptions")
+        if found.exceptions > len(shown):
+            yield tag("p", f"These are the first {len(shown)} of {found.exceptions:,} exceptions.")
+    for reason, count in sorted(one.untestable.items(), key=lambda pair: -pair[1])[:10]:
+        yield tag("p", f"{count:,} could not be tested: {_cut(reason)}.")
+    if found.population:
+        yield tag("p", f"Every item ({found.population:,}): ", _files(f"checks/{name}"))
+    yield tag("details", tag("summary", "The exact SQL"), tag("pre", one.sql.expandtabs(4)))
+
+
+def _frameworks(findings: Sequence[Finding]) -> Iterator[Markup]:
+    yield tag(
+        "p",
+        "Which checks may serve as evidence for which requirement. Each requirement asks for more "
+        "than a log can show, and these articles of the AI Act apply only to high-risk systems.",
+    )
+    evidence = {
+        one.check.name: tag("div", _link(one), _result(one.on_ledger.result), class_="evidence")
+        for one in findings
+    }
+    for framework, listed in groupby(REQUIREMENTS, lambda one: one.framework):
+        rows = [
+            (
+                tag("b", one.reference),
+                one.subject,
+                joined([*(evidence[name] for name in one.checks), one.also and f"and {one.also}"]),
+            )
+            for one in listed
+        ]
+        yield tag("h3", framework)
+        yield table(("Reference", "Subject", "Evidence"), rows, "mapping")
+
+
+def _populations(
+    cover: Cover, populations: Sequence[Population], figures: Figures
+) -> Iterator[Markup]:
+    ranged, totals = cover.last_seq - cover.first_seq + 1, figures.totals
+    span = f"The range, events {cover.first_seq:,} to {cover.last_seq:,}" if ranged else "The range"
+    bridge = [
+        ("The log at the cut-off", cover.cutoff_seq),
+        (
+            "less those outside the range, of which only hashes are here",
+            cover.cutoff_seq - totals["held"],
+        ),
+        ("less those outside the range that are here as context", totals["held"] - ranged),
+        (tag("b", span), ranged),
+        (
+            "less those in the range that occurred outside the period",
+            ranged - totals["of_the_period"],
+        ),
+        (tag("b", "The period"), totals["of_the_period"]),
+    ]
+    yield table(("From the log to the period", "Events"), bridge, "files")
+    dictionary = tag("a", "dictionary.csv", href="dictionary.csv")
+    rest = _prose(" explains every column, and `views/` has the SQL that defines each view.")
+    yield tag("p", dictionary, rest)
+    for title, wanted in (("Of the period", True), ("Controls, from the start of the log", False)):
+        rows = [
+            (tag("b", one.name), _prose(one.meaning), one.rows, _files(f"populations/{one.name}"))
+            for one in populations
+            if one.of_the_period == wanted
+        ]
+        yield tag("h3", title)
+        yield table(("Population", "Meaning", "Rows", "Files"), rows, "files")
+
+
+def _verifying(cover: Cover, key: str) -> Iterator[Markup]:
+    yield tag(
+        "p",
+        _prose(
+            "This page proves nothing until the bundle is verified. Get the ledger's key by "
+            "another route, and an earlier checkpoint if you can. Read `verify.py`, which needs "
+            "only Python and `cryptography`, and run it from outside this folder:"
+        ),
+    )
+    yield tag("pre", "python3 BUNDLE/verify.py --key ledger.vkey --checkpoint earlier.checkpoint")
+    yield tag("p", "Or, with the ledger's software, verify it and work out the results again:")
+    yield tag(
+        "pre", "ledger verify --bundle BUNDLE --key ledger.vkey\nledger check --ledger BUNDLE"
+    )
+    yield tag("p", "The bundle says that its key is ", tag("code", key))
+
+
+def _link(one: Finding) -> Markup:
+    return tag("a", one.check.name, href=f"#check-{one.check.name}")
+
+
+def _files(stem: str) -> Markup:
+    links = (tag("a", form, href=f"{stem}.{form.lower()}") for form in ("CSV", "Parquet"))
+    return Markup(",&nbsp;".join(links))
+
+
+def _result(result: str) -> Markup:
+    return tag("span", result.replace("_", " "), class_=f"result {result}")
+
+
+def _prose(text: str) -> Markup:
+    return joined(tag("code", part) if n % 2 else part for n, part in enumerate(text.split("`")))
+
+
+def _time(moment: datetime | None) -> str:
+    return moment.isoformat(" ")[:19] if moment else ""
+
+
+def _cut(value: object) -> str:
+    text = _time(value) if isinstance(value, datetime) else as_text(value)
+    return text if len(text) <= _CELL_CHARS_MAX else f"{text[:_CELL_CHARS_MAX]}…"
