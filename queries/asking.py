@@ -1,12 +1,13 @@
 """Running a `.sql` file whose inputs are DuckDB variables, so that what is shown is what ran."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
 from importlib.resources import files
 from secrets import token_hex
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import duckdb
 
@@ -18,6 +19,7 @@ from queries.rows import with_json
 Moment = datetime | str | None
 Variables = Mapping[str, str]
 
+_T = TypeVar("_T")
 _VARIABLE = re.compile(r"getvariable\(\s*'(\w+)'\s*\)", re.IGNORECASE)
 
 
@@ -77,6 +79,16 @@ def mistakes_named() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         raise BadInput(f"{error}\n`ledger schema` lists every view and column.") from None
+
+
+def interruptibly(db: duckdb.DuckDBPyConnection, work: Callable[[], _T]) -> _T:
+    """Left to itself, DuckDB turns Ctrl-C into a RuntimeError, or does not notice it at all."""
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(work).result()
+        except KeyboardInterrupt:
+            db.interrupt()
+            raise
 
 
 def rows_of(relation: duckdb.DuckDBPyRelation) -> Iterator[dict[str, Any]]:

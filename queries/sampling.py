@@ -93,7 +93,7 @@ def sample(
         cutoff = _last_but_draws(log) if as_of is None else as_of
         # Always as of a seq, which also stops the clock by which approvals expire.
         with connect(ledger, as_of=cutoff, progress=progress) as db, asking.mistakes_named():
-            id_columns = _freeze(db, source, bounds)
+            id_columns = asking.interruptibly(db, lambda: _freeze(db, source, bounds))
             count, digest = _tally(db, id_columns)
             columns, rows = _ranked(db, seed, min(size, count), _erased_in(log))
         seq = recorder.disclosures.sampled(

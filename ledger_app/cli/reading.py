@@ -102,12 +102,6 @@ def time_of(option: str, text: str | None) -> datetime | None:
 
 
 def interruptibly(db: "DuckDBPyConnection", work: Callable[[], _T]) -> _T:
-    """Left to itself, DuckDB turns Ctrl-C into a RuntimeError, or does not notice it at all."""
-    from concurrent.futures import ThreadPoolExecutor
+    from queries import asking
 
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            return thread.submit(work).result()
-        except KeyboardInterrupt:
-            db.interrupt()
-            raise
+    return asking.interruptibly(db, work)
