@@ -10,7 +10,8 @@ from ledger.events import Record
 from ledger.files import InputFile, StrPath, open_input
 from ledger.importers.appending import AppendReport, append_observed, append_one
 from ledger.log import merkle, verification
-from ledger.log.folder import LOCK_WAIT_SECONDS, Folder
+from ledger.log.home import LOCK_WAIT_SECONDS, Home
+from ledger.log.location import locate
 from ledger.log.notes import parse_keys
 from ledger.log.proofs import Checkpoint, ConsistencyProof, InclusionProof, as_saved
 from ledger.log.signer import key_chain, verifier_key
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from ledger.gate.holds import Holds
     from ledger.gate.messages import Messages
     from ledger.gate.queue import Queue
+    from ledger.gate.tokens import Tokens
     from ledger.gate.trust import Trust
     from ledger.host.custody import Anchor, Backup
     from ledger.host.launching import Stream
@@ -48,13 +50,13 @@ class Ledger:
 
     def __init__(
         self,
-        location: StrPath | None = None,
+        location: StrPath | Home | None = None,
         *,
         create: bool = False,
         read_only: bool = False,
         wait: float = LOCK_WAIT_SECONDS,
     ) -> None:
-        self._folder = Folder(location)
+        self._folder = locate(location)
         if create:
             self._folder.create()
         self._log = self._folder.open(read_only, wait)
@@ -66,10 +68,10 @@ class Ledger:
     @classmethod
     def init(cls, location: StrPath | None = None, *, origin: str | None = None) -> Self:
         """Make a new ledger. `origin` is the name on its checkpoints."""
-        folder = Folder(location)
+        folder = locate(location)
         if not folder.create(origin):
-            raise BadInput(f"there is already a ledger at {folder.path}")
-        return cls(folder.path)
+            raise BadInput(f"there is already a ledger at {folder.location}")
+        return cls(folder)
 
     def __enter__(self) -> Self:
         return self
@@ -85,7 +87,8 @@ class Ledger:
 
     @property
     def location(self) -> str:
-        return str(self._folder.path)
+        """Its folder, or its URL less any password."""
+        return self._folder.location
 
     @property
     def key(self) -> str:
@@ -172,6 +175,12 @@ class Ledger:
         from ledger.gate.holds import Holds
 
         return Holds(self._gate)
+
+    @cached_property
+    def tokens(self) -> "Tokens":
+        from ledger.gate.tokens import Tokens
+
+        return Tokens(self._gate)
 
     def launch(
         self,
@@ -325,7 +334,7 @@ class Ledger:
         from ledger.gate.core import Gate
         from ledger.host.machine import LocalMachine
 
-        return Gate(self._log, LocalMachine(), self.location)
+        return Gate(self._log, LocalMachine(), str(self._folder.path))
 
     def _can_sign(self) -> bool:
         return not self._read_only and self._folder.keys.can_sign()
@@ -355,9 +364,9 @@ class Ledger:
 Location = Ledger | StrPath | None
 
 
-def folder_of(ledger: Location) -> Folder:
+def folder_of(ledger: Location) -> Home:
     """For the read side, which opens the log for itself and only reads it."""
-    return Folder(ledger.location if isinstance(ledger, Ledger) else ledger)
+    return locate(ledger._folder if isinstance(ledger, Ledger) else ledger)
 
 
 def _watched(file: InputFile, progress: Progress) -> Iterator[tuple[int, Any]]:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -88,6 +89,18 @@ def as_json(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(as_json, value))}]"
     return _escaped(json.dumps(as_text(value), ensure_ascii=False))
+
+
+def distinct_names(columns: Sequence[str]) -> list[str]:
+    names: list[str] = []
+    for column in columns:
+        # A join repeats names, and an object would keep only one of them.
+        name, copy = column, 0
+        while name in names or (copy and name in columns):
+            copy += 1
+            name = f"{column}_{copy}"
+        names.append(name)
+    return names
 
 
 def _is_standard(document: str) -> bool:

@@ -21,6 +21,10 @@ class Conflict(BadInput):
         self.index = index  # among the events that were given together
 
 
+class NotFound(BadInput):
+    """What was named is not in the log."""
+
+
 class Refusal(NamedTuple):
     """A rule's no, before it is recorded and raised."""
 

@@ -10,7 +10,7 @@ VIEWS = (
     *("reviews", "snapshots", "policies", "freezes", "capabilities", "authorizations"),
     *("admissions", "queue", "call_causes", "transcript", "session_trees", "executions"),
     *("assignments", "presentation_facts", "statement_approvals", "statements", "revocations"),
-    *("units", "broker_requests", "erasures", "holds", "exports", "samples"),
+    *("units", "broker_requests", "erasures", "holds", "tokens", "exports", "samples"),
     *("call_commits", "git_commits", "git_changes", "cited_files", "spans"),
 )
 

@@ -40,6 +40,7 @@ from ledger.events.messages import (
     QueueInterrupted,
     QueueSettled,
 )
+from ledger.events.tokens import TokenCreated, TokenRevoked
 from ledger.events.trust import (
     ArtifactBound,
     ArtifactCaptured,
@@ -100,6 +101,8 @@ __all__ = [
     "SnapshotRestored",
     "SnapshotTaken",
     "StatementApproved",
+    "TokenCreated",
+    "TokenRevoked",
     "TrustClosed",
     "TrustInstalled",
     "TrustRefused",
@@ -125,6 +128,6 @@ EVENT_TYPES: dict[str, type[Event]] = {
         *(UnitLaunched, UnitRegistered, UnitStopped, UnitExited, BrokerRequested, BrokerRefused),
         *(AuthorizationDecided, ForeignEvent),
         *(ErasureRequested, ErasurePurged, ErasureRefused, HoldPlaced, HoldReleased),
-        *(ExportCreated, SampleDrawn),
+        *(ExportCreated, SampleDrawn, TokenCreated, TokenRevoked),
     )
 }

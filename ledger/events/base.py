@@ -47,6 +47,8 @@ class Event(BaseModel):
     assurance: Assurance = "claimed"
     # The account that ran the command, beside a name that it only claimed.
     os_user: Label | None = None
+    # The name on the token that it came to the server with.
+    via: Label | None = None
     on_behalf_of: Label | None = None
     capture: Capture
     producer: Label

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ledger.errors import BadInput
+from ledger.errors import NotFound
 from ledger.events import ApprovalGranted, ApprovalRejected, ApprovalRevoked
 from ledger.gate.core import Gate, refused
 from ledger.gate.starting import about_call
@@ -72,7 +72,11 @@ class Approvals:
         """One person's grant. It stays pending until the quorum is met."""
         gate, person = self._gate, self._gate.person(who)
         with gate.log.transaction():
-            call, now = self._asking(approval_id), gate.log.now_in_transaction()
+            call, now, who = (
+                self._asking(approval_id),
+                gate.log.now_in_transaction(),
+                person["actor"],
+            )
             decided, controls, so_far = call.decided, gate.controls(), _proposal(call, now)
             again = any(same_person(who, earlier) for earlier in so_far.granted_by)
             if again and so_far.status in ("pending", "granted"):
@@ -129,7 +133,7 @@ class Approvals:
     def _asking(self, approval_id: str) -> Call:
         call = self._gate.call(approval_id)
         if call is None or call.approval is None:
-            raise BadInput(f"no approval {approval_id!r:.80} was requested from this ledger")
+            raise NotFound(f"no approval {approval_id!r:.80} was requested from this ledger")
         return call
 
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from ledger import values
-from ledger.errors import ApprovalRequired, BadInput, Refusal, Refused
+from ledger.errors import ApprovalRequired, BadInput, NotFound, Refusal, Refused
 from ledger.events import CallRefused, Event, FreezeDeclared, PolicyActivated
 from ledger.events.controls import CONTROLS_KEY
 from ledger.events.fields import validated
@@ -46,8 +46,9 @@ class Controls:
 
 
 class Gate:
-    def __init__(self, log: Log, machine: Machine, home: str) -> None:
-        """`home` is the ledger's own folder."""
+    def __init__(self, log: Log, machine: Machine, home: str, caller: str | None = None) -> None:
+        """`home` is the ledger's own folder. `caller` is whom a server has authenticated."""
+        self.caller = caller
         self.log = log
         self.machine = machine
         self.home = machine.disk.resolve(home)
@@ -72,19 +73,28 @@ class Gate:
     def known_call(self, call_id: str) -> Call:
         if call := self.call(call_id):
             return call
-        raise BadInput(f"no call {call_id!r:.80} was proposed to this ledger")
+        raise NotFound(f"no call {call_id!r:.80} was proposed to this ledger")
 
     def event(self, kind: type[_E], now: datetime | None, /, **fields: Any) -> _E:
-        ours = {"capture": "enforced", "producer": NAME, "producer_version": VERSION}
+        ours = {
+            "capture": "enforced",
+            "producer": NAME,
+            "producer_version": VERSION,
+            "via": self.caller,
+        }
         fields.setdefault("id", new_id("event"))
         return validated(kind, {"occurred_at": now, **ours, **fields})
 
     def person(self, who: str) -> dict[str, Any]:
         """The envelope of a local command: the name is a claim, and the account a fact."""
+        if self.caller:
+            return {"actor": self.caller, "actor_kind": "human", "assurance": "authenticated"}
         return {"actor": person(who), "actor_kind": "human", "os_user": self.machine.os_user}
 
     def account(self) -> dict[str, Any]:
         """The envelope of what a host does in nobody's name."""
+        if self.caller:
+            return {"actor": self.caller, "actor_kind": "service", "assurance": "authenticated"}
         return {"actor": self.machine.os_user, "actor_kind": "service", "assurance": "os_user"}
 
     def refuse(self, call_id: str, step: str, refusal: Refusal, **fields: Any) -> Refused:
@@ -99,7 +109,7 @@ class Gate:
         """A path or URL that an operator typed."""
         if "://" in resource:
             return resource
-        return canonical(label(resource, "path", 4096), os.getcwd(), self.machine.disk)  # noqa: PTH109
+        return canonical(label(resource, "path", 4096), self.machine.cwd, self.machine.disk)
 
     def _read_controls(self, seq: int) -> Controls:
         record = self.log.latest("enforced/policy")

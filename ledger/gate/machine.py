@@ -17,6 +17,9 @@ class Machine(Protocol):
     @property
     def os_user(self) -> str: ...
 
+    @property
+    def cwd(self) -> str: ...
+
     def checked_out(self, folder: str) -> tuple[str | None, bool | None]:
         """The commit, and whether the work tree differs from it."""
 

@@ -160,6 +160,8 @@ def admission_fields(
         "message_id": message_id,
         "actor": origin.get("actor_id", "unknown") if is_operator else envelope.origin.kind,
         "actor_kind": "human" if is_operator else "service",
+        # Whatever the envelope says, this operator is the one whom the server knows.
+        **(gate.person("") if gate.caller and ingress.context == "control_authenticated" else {}),
         "origin_fields": origin or None,
         "caused_by": tuple(causes) or None,
         "lowest_authority": lowest([rules.authority(envelope), *filter(None, causes.values())]),

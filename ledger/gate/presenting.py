@@ -18,8 +18,8 @@ class View:
     def __init__(self, gate: Gate, projection: str, view: str) -> None:
         self._gate = gate
         self._names = {"projection": projection, "view": view}
-        self._release = gate.machine.own(gate.home, f"{projection}\0{view}")
-        if self._release is None:
+        self._owner = gate.log.recorder.own(f"{projection}\0{view}")
+        if self._owner is None:
             taken = f"the view {view!r} of {projection!r} has a live owner"
             raise Refused(f"cannot publish: {taken}", "ProjectionConflict")
 
@@ -35,16 +35,16 @@ class View:
             raise BadInput("values: should be a list")
         read = documents.read_publication({**self._names, "values": list(facts)})
         with self._gate.log.transaction():
-            if self._release is None:
+            if self._owner is None or not self._owner.holds():
                 raise Refused(
-                    "cannot publish: this owner has let the view go", "ProjectionConflict"
+                    "cannot publish: this owner no longer holds the view", "ProjectionConflict"
                 )
             return publish(self._gate, read["projection"], read["view"], read["values"])
 
     def close(self) -> None:
-        release, self._release = self._release, None
-        if release:
-            release()
+        owner, self._owner = self._owner, None
+        if owner:
+            owner.release()
 
 
 def publish(gate: Gate, projection: str, view: str, facts: list[Json]) -> bool:

@@ -97,7 +97,7 @@ def absolute_workdir(gate: Gate, given: str | None) -> str:
         return gate.machine.disk.home + given[1:]
     if given and given[0] == "/":
         return given
-    return posixpath.join(os.getcwd(), given) if given else os.getcwd()  # noqa: PTH109
+    return posixpath.join(gate.machine.cwd, given) if given else gate.machine.cwd
 
 
 def context_of(gate: Gate, request: StartRequest, workdir: str) -> dict[str, Any]:

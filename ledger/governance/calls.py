@@ -115,6 +115,8 @@ def refuse_grant(call: Call, who: str, terms: ApprovalTerms, now: datetime) -> R
     assert call.approval
     if is_agent(call, who):
         return Refusal("self_approval", "an agent cannot approve its own call")
+    if same_person(who, call.decided.via):
+        return Refusal("self_approval", f"the call was proposed with a token of {who}'s")
     if same_person(who, call.decided.on_behalf_of) and not terms.allow_self_approval:
         return Refusal(
             "self_approval",

@@ -8,6 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from ledger.gate.machine import Snapshot
+from ledger.governance.classification import Disk
 from ledger.host.disk import LocalDisk, MomentaryDisk
 from ledger.host.git_state import file_version, git_state
 from ledger.log.locks import hold
@@ -18,8 +19,12 @@ class LocalMachine:
         self._home = LocalDisk().home
 
     @property
-    def disk(self) -> MomentaryDisk:
+    def disk(self) -> Disk:
         return MomentaryDisk(self._home)
+
+    @property
+    def cwd(self) -> str:
+        return os.getcwd()  # noqa: PTH109
 
     @cached_property
     def os_user(self) -> str:

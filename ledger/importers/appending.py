@@ -1,7 +1,7 @@
 """Appending observed events: all of the input is checked before any of it is recorded."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
@@ -40,6 +40,20 @@ def append_observed(
     return appending.report
 
 
+def prepare_observed(
+    log: Log, numbered: Iterable[tuple[int, Any]], place: str, via: str
+) -> Callable[[], AppendReport]:
+    """Check a request's events now, outside the lock. The result records them all, or none."""
+    appending = _Appending(log, place, via)
+    checked = list(appending.entries(numbered))
+
+    def record() -> AppendReport:
+        appending.record(([line for line, _ in checked], [entry for _, entry in checked]))
+        return appending.report
+
+    return record
+
+
 def append_one(log: Log, given: object) -> AppendReport:
     """The same without the batching, for a host that records each event as it happens."""
     event, assumed_utc = observed_event(given)
@@ -48,15 +62,16 @@ def append_one(log: Log, given: object) -> AppendReport:
 
 
 class _Appending:
-    def __init__(self, log: Log, place: str) -> None:
+    def __init__(self, log: Log, place: str, via: str | None = None) -> None:
         self.report = AppendReport()
+        self._via = via
         self._log = log
         self._place = place
 
     def entries(self, numbered: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Entry]]:
         for line, given in numbered:
             try:
-                event, assumed_utc = observed_event(given)
+                event, assumed_utc = observed_event(given, self._via)
                 entry = self._log.mapper.to_stored_event(event)
             except BadInput as error:
                 raise BadInput(f"{self._place} {line}: {error}") from None

@@ -24,7 +24,7 @@ _POSITION = b'{"seq":%d,"stream_version":%d,"recorded_at":"%b",%b'
 _NOT_AS_GIVEN = frozenset(
     {
         *("seq", "stream", "stream_version", "recorded_at", "version"),
-        *("producer", "producer_version", "source_digest", "source_line"),
+        *("producer", "producer_version", "source_digest", "source_line", "via"),
         *("content_digest", "content_size", "index_keys", "agenda"),
     }
 )

@@ -13,7 +13,7 @@ from decimal import Decimal
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from ledger.cells import as_csv, as_json, as_text, visible
+from ledger.cells import as_csv, as_json, as_text, distinct_names, visible
 from ledger.errors import LedgerError
 from ledger.progress import Progress, unwatched
 from ledger_app.cli.options import Format
@@ -124,15 +124,7 @@ def _new_bar() -> "Bar":
 
 
 def _print_json(columns: Sequence[str], rows: Iterable[Row]) -> None:
-    names: list[str] = []
-    for column in columns:
-        # A join repeats names, and an object would keep only one of them.
-        name, copy = column, 0
-        while name in names or (copy and name in columns):
-            copy += 1
-            name = f"{column}_{copy}"
-        names.append(name)
-    keys = [f"{as_json(name)}: " for name in names]
+    keys = [f"{as_json(name)}: " for name in distinct_names(columns)]
     opening = "["
     for row in rows:
         members = ", ".join([key + as_json(value) for key, value in zip(keys, row, strict=True)])

@@ -27,6 +27,7 @@ _READING_ACTIONS = {
     "trust": ("check", "statement"),
     "freeze": ("list",),
     "hold": ("list",),
+    "token": ("list",),
     "messages": ("show",),
 }
 _NAMES = re.compile(r"ledger|ledger_app(\.\w+)*")

@@ -1,0 +1,133 @@
+"""Commands for running the ledger as a service."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from ledger.errors import BadInput
+from ledger_app.cli.governing import ReasonOption, gate, group
+from ledger_app.cli.options import Format, FormatOption, LedgerOption
+from ledger_app.cli.output import print_result, print_rows, say
+
+commands = typer.Typer()
+token = group("Make and revoke the tokens that the server accepts.")
+
+# Less than a client waits, so that it is told no and does not time out.
+LOCK_WAIT_SECONDS = 5.0
+
+MakerOption = Annotated[
+    str | None, typer.Option("--who", metavar="NAME", help="Who you are. Default: your login")
+]
+
+
+class Role(StrEnum):
+    WRITER = "writer"
+    APPROVER = "approver"
+    AUDITOR = "auditor"
+    ADMIN = "admin"
+
+
+@commands.command()
+def serve(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
+    ] = 8470,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    tls_cert: Annotated[str | None, typer.Option(metavar="FILE", help="In PEM, for HTTPS.")] = None,
+    tls_key: Annotated[str | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
+    sql_seconds: Annotated[
+        float, typer.Option(min=0.1, max=86400, metavar="N", help="For one query.")
+    ] = 15,
+    sql_memory: Annotated[int, typer.Option(min=64, metavar="MB", help="For one query.")] = 1024,
+    sql_rows: Annotated[int, typer.Option(min=1, metavar="N", help="In one answer.")] = 100_000,
+    ledger: LedgerOption = None,
+) -> None:
+    """Serve the API and the console. Requests carry a token from `ledger token create`.
+
+    \b
+    Example:
+      ledger serve --port 8470
+    """
+    from ledger import Ledger
+
+    try:
+        from ledger_app.web import listening
+        from ledger_app.web.app import create_app
+        from ledger_app.web.querying import QueryLimits
+    except ModuleNotFoundError as error:
+        raise BadInput(
+            f"{error.name} is missing: pip install 'agent-provenance-ledger[server]'"
+        ) from None
+
+    with Ledger(ledger, wait=LOCK_WAIT_SECONDS) as opened:
+        if not opened.tokens.active():
+            say("warning: no token is active; make one with `ledger token create`")
+        app = create_app(opened, QueryLimits(sql_seconds, sql_memory, sql_rows))
+        listening.serve(app, host, port, tls_cert, tls_key, say)
+
+
+@token.command()
+def create(
+    name: Annotated[
+        str, typer.Argument(help="Who its bearer is. It is permanent, as an actor's id")
+    ],
+    role: Annotated[Role, typer.Option(help="What it may do.")],
+    surfaces: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--surface", metavar="NAME", help="Another way to admit messages. Repeatable."
+        ),
+    ] = None,
+    lifetime: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 90d.")] = None,
+    who: MakerOption = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Print a new token. Only its hash is kept, so it cannot be shown again.
+
+    \b
+    Example:
+      ledger token create grace --role approver --lifetime 90d
+    """
+    with gate(ledger, form) as opened:
+        secret = opened.tokens.create(
+            name, role=role.value, who=who, surfaces=surfaces or (), lifetime=lifetime
+        )
+    print_result({"token": secret, "name": name, "role": role.value}, form, secret)
+
+
+@token.command()
+def revoke(
+    which: Annotated[str, typer.Argument(help="A name, for all its tokens; or a token or its id")],
+    who: MakerOption = None,
+    reason: ReasonOption = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """End tokens at once, on every server.
+
+    \b
+    Example:
+      ledger token revoke grace --reason "Left the team"
+    """
+    with gate(ledger, form) as opened:
+        ended = [one.token_id for one in opened.tokens.revoke(which, who=who, reason=reason)]
+    print_result({"ok": True, "revoked": ended}, form, f"Revoked {', '.join(ended)}.")
+
+
+@token.command("list")
+def list_tokens(ledger: LedgerOption = None, form: FormatOption = Format.TABLE) -> None:
+    """List the tokens that are good now.
+
+    \b
+    Example:
+      ledger token list
+    """
+    from ledger import Ledger
+
+    names = ("token_id", "name", "role", "expires_at", "surfaces")
+    with Ledger(ledger, read_only=True) as opened:
+        print_rows(
+            names, [[getattr(t, name) for name in names] for t in opened.tokens.active()], form
+        )

@@ -1,0 +1,1 @@
+"""The server: an authenticated API, and a console for people."""

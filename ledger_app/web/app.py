@@ -1,0 +1,96 @@
+"""The application: its routes, its errors and its lifetime."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+
+from ledger import Ledger, LedgerError
+from ledger.release import VERSION
+from ledger_app.web import exchange
+from ledger_app.web.exchange import answer, service_of
+from ledger_app.web.faults import answer_to
+from ledger_app.web.querying import QueryLimits
+from ledger_app.web.routes import calls, events, messages, proofs, sql, traces, trust
+from ledger_app.web.service import Service
+
+_FAULTS: dict[int | str, dict[str, Any]] = {
+    status: {"description": meaning}
+    for status, meaning in {
+        401: "No valid token",
+        403: "The wrong role",
+        404: "No such call, approval or event",
+        409: "Refused by the rules; `refused` names why",
+        413: "Too large",
+        422: "Bad input; `error` names the cause",
+        503: "The store cannot be used just now",
+    }.items()
+}
+
+
+def create_app(ledger: Ledger, query_limits: QueryLimits) -> FastAPI:
+    @asynccontextmanager
+    async def lifetime(app: FastAPI) -> AsyncIterator[None]:
+        service = app.state.service = Service(ledger, query_limits)
+        signing = asyncio.create_task(service.keep_signing())
+        try:
+            yield
+        finally:
+            signing.cancel()
+            await run_in_threadpool(service.close)
+
+    # The framework's own pages of documentation load scripts from elsewhere.
+    app = FastAPI(
+        title="Agent provenance ledger",
+        version=VERSION,
+        lifespan=lifetime,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers={
+            LedgerError: _our_error,
+            RequestValidationError: _bad_parameter,
+            HTTPException: _http_error,
+            Exception: _our_mistake,
+        },
+    )
+    for group in (events, calls, messages, trust, proofs, traces, sql):
+        app.include_router(group.routes, prefix="/v1", responses=_FAULTS)
+    app.get("/healthz", responses={503: _FAULTS[503]})(healthz)
+    app.openapi()["components"].setdefault("schemas", {}).update(exchange.SCHEMAS)
+    return app
+
+
+async def healthz(request: Request) -> Response:
+    """200 while the store answers. It needs no token."""
+    await run_in_threadpool(service_of(request).log.size)
+    return answer(ok=True)
+
+
+async def _our_error(_: Request, error: Any) -> Response:
+    status, body = answer_to(error)
+    response = answer(body, status)
+    response.headers.update(
+        {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status, {})
+    )
+    return response
+
+
+async def _bad_parameter(_: Request, error: Any) -> Response:
+    causes = (f"{one['loc'][-1]}: {one['msg']}" for one in error.errors())
+    return answer(status=422, ok=False, error="; ".join(causes))
+
+
+async def _http_error(_: Request, error: Any) -> Response:
+    response = answer(status=error.status_code, ok=False, error=error.detail)
+    response.headers.update(error.headers or {})
+    return response
+
+
+async def _our_mistake(_: Request, __: Exception) -> Response:
+    return answer(status=500, ok=False, error="an unexpected error; the server's log has it")

@@ -1,0 +1,51 @@
+"""From the ledger's errors to HTTP's."""
+
+import logging
+from typing import Any
+
+from ledger.errors import (
+    BadInput,
+    Conflict,
+    LedgerError,
+    NotFound,
+    Refused,
+    StoreUnavailable,
+    VerificationFailed,
+)
+
+_logger = logging.getLogger("ledger.server")
+
+
+class Unauthenticated(LedgerError):
+    pass
+
+
+class Forbidden(LedgerError):
+    pass
+
+
+class TooLarge(BadInput):
+    pass
+
+
+# The first that fits.
+_STATUSES = (
+    (Unauthenticated, 401),
+    (Forbidden, 403),
+    (NotFound, 404),
+    (Refused | Conflict | VerificationFailed, 409),
+    (TooLarge, 413),
+    (BadInput, 422),
+)
+
+
+def answer_to(error: LedgerError) -> tuple[int, dict[str, Any]]:
+    status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 503)
+    body: dict[str, Any] = {"ok": False, "error": str(error)}
+    if isinstance(error, Refused):
+        body |= {"refused": error.reason, "call_id": error.call_id}
+    if isinstance(error, StoreUnavailable):
+        # The cause names the server's own paths and hosts, and even a stranger gets this answer.
+        _logger.error("%s", error)
+        body["error"] = "the store cannot be used just now; a write may be tried again safely"
+    return status, body

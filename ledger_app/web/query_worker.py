@@ -1,0 +1,77 @@
+"""The process that answers one query. It says when it is ready, then prints rows or a cause."""
+
+import json
+import resource
+import signal
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import duckdb
+
+import queries
+from ledger.cells import Json, as_json, distinct_names
+from ledger.errors import BadInput, LedgerError
+from ledger_app.web.querying import READY
+from queries.asking import literal, mistakes_named
+from queries.rows import with_json
+
+# Python, DuckDB's code and its threads' stacks, before the query has taken anything.
+_OVERHEAD_MB = 1024
+
+
+def rows_for(job: dict[str, Any]) -> bytes:
+    with mistakes_named():
+        kinds = [statement.type for statement in duckdb.extract_statements(job["sql"])]
+    if kinds != [duckdb.StatementType.SELECT]:
+        raise BadInput("sql: should be one SELECT")
+    db = queries.connect(job["location"], as_of=job["as_of"])
+    _confine(db, job["memory_mb"], job["seconds"])
+    sys.stdout.buffer.write(READY)
+    sys.stdout.flush()
+    try:
+        with mistakes_named():
+            db.execute(job["sql"])
+            return _encoded(db, job["rows"], job["answer_mb"])
+    except MemoryError:
+        raise BadInput(f"the query needs more than the limit of {job['memory_mb']} MB") from None
+
+
+def _confine(db: duckdb.DuckDBPyConnection, memory_mb: int, seconds: float) -> None:
+    mirror = [f"/dev/fd/{one}" for (one,) in db.execute("FROM base.segments").fetchall()]
+    db.execute(f"""
+        SET threads = 2; SET memory_limit = '{memory_mb}MB'; SET temp_directory = '';
+        SET allowed_paths = [{", ".join(map(literal, mirror))}];
+        SET enable_external_access = false; SET lock_configuration = true""")
+    # DuckDB does not count all that it takes, and the server may die before it can kill us.
+    resource.setrlimit(resource.RLIMIT_DATA, ((memory_mb + _OVERHEAD_MB) * 2**20,) * 2)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.alarm(int(seconds) + 5)
+
+
+def _encoded(db: duckdb.DuckDBPyConnection, rows_max: int, answer_mb: int) -> bytes:
+    names = distinct_names([column[0] for column in db.description])
+    rows = with_json(_fetched(db), [column[1] for column in db.description], Json)
+    lines, size = [], 0
+    for row in islice(rows, rows_max + 1):
+        lines.append(as_json(dict(zip(names, row, strict=True))).encode())
+        if (size := size + len(lines[-1])) > answer_mb * 2**20:
+            raise BadInput(f"the answer is larger than the limit of {answer_mb} MiB")
+    if len(lines) > rows_max:
+        raise BadInput(f"the answer has more than the limit of {rows_max:,} rows; add a LIMIT")
+    return b"[%b]" % b",\n".join(lines)
+
+
+def _fetched(db: duckdb.DuckDBPyConnection) -> Iterator[tuple[Any, ...]]:
+    while rows := db.fetchmany(256):
+        yield from rows
+
+
+if __name__ == "__main__":
+    try:
+        sys.stdout.buffer.write(rows_for(json.load(sys.stdin.buffer)))
+    except LedgerError as error:
+        # The first line is read alone, and only so much of one fits.
+        sys.stdout.buffer.write(f"\n{error!s:.4000}".encode(errors="replace"))
+        sys.exit(2 if isinstance(error, BadInput) else 3)

@@ -1,0 +1,86 @@
+"""Deciding, starting and finishing calls, and answering their requests for approval."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import StrictStr
+
+import projections
+from ledger.gate.approvals import Approvals
+from ledger.gate.calls import Calls
+from ledger.gate.requests import CallRequest, Receipt, StartRequest
+from ledger_app.web.exchange import (
+    Anyone,
+    Approver,
+    Reader,
+    Shape,
+    Writer,
+    answer,
+    read_object,
+    read_shape,
+    service_of,
+    takes,
+)
+
+routes = APIRouter(tags=["calls"])
+
+_STANDING = ("approval_id", "call_id", "status", "expires_at", "quorum", "decided_by")
+
+
+class Verdict(Shape):
+    reason: StrictStr | None = None
+
+
+@routes.post("/calls", openapi_extra=takes(CallRequest))
+async def propose(request: Request, token: Writer) -> Response:
+    """Decide a call. Any decision is a 200: read its `action`. Only `start` lets it run."""
+    given = await read_object(request)
+    return answer(await service_of(request).write(token, lambda gate: Calls(gate).propose(given)))
+
+
+@routes.post("/calls/{call_id}/start", openapi_extra=takes(StartRequest))
+async def start(call_id: str, request: Request, token: Writer) -> Response:
+    """200 once, and only if exactly this `tool` and `args` may run now."""
+    given = await read_object(request)
+    started = await service_of(request).write(token, lambda gate: Calls(gate).start(call_id, given))
+    return answer(started, ok=True)
+
+
+@routes.post("/calls/{call_id}/finish", openapi_extra=takes(Receipt))
+async def finish(call_id: str, request: Request, token: Writer) -> Response:
+    """Record a started call's receipt."""
+    given = await read_object(request)
+    seq = await service_of(request).write(token, lambda gate: Calls(gate).finish(call_id, given))
+    return answer(ok=True, call_id=call_id, seq=seq)
+
+
+@routes.get("/approvals")
+async def open_approvals(request: Request, token: Reader) -> Response:
+    """The requests that are pending, or granted and not yet used."""
+    service = service_of(request)
+    every = await service.run(token, lambda _: projections.approvals(service.ledger))
+    ours = (one for one in every if one.capture == "enforced")
+    return answer([vars(one) for one in ours if one.status in ("pending", "granted")])
+
+
+@routes.get("/approvals/{approval_id}")
+async def approval(approval_id: str, request: Request, token: Anyone) -> Response:
+    """A request in full. A writer is told only where it stands."""
+    found = await service_of(request).run(token, lambda gate: Approvals(gate).get(approval_id))
+    standing = {name: getattr(found, name) for name in _STANDING}
+    return answer(found if token.may("approver", "auditor") else standing)
+
+
+@routes.post("/approvals/{approval_id}/{verdict}", openapi_extra=takes(Verdict))
+async def give_verdict(
+    approval_id: str,
+    verdict: Literal["grant", "reject", "revoke"],
+    request: Request,
+    token: Approver,
+) -> Response:
+    """The token says who answers."""
+    said = {"who": token.name, "reason": (await read_shape(request, Verdict)).reason}
+    answered = await service_of(request).write(
+        token, lambda gate: getattr(Approvals(gate), verdict)(approval_id, **said)
+    )
+    return answer(answered, ok=True)

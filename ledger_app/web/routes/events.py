@@ -1,0 +1,114 @@
+"""Recording observed events, and following the log."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+
+from ledger import values
+from ledger.errors import BadInput, StoreUnavailable, naming
+from ledger.gate.tokens import Token
+from ledger.importers.appending import prepare_observed
+from ledger.log.application import BATCH_EVENTS_MAX
+from ledger.log.rows import Row
+from ledger_app.web.exchange import Auditor, Writer, answer, read_body, service_of, text_of
+from ledger_app.web.faults import TooLarge
+from ledger_app.web.service import Service
+
+routes = APIRouter(tags=["events"])
+
+POLL_SECONDS = 0.2
+_POLLS_TO_A_HEARTBEAT = 50
+
+_Seq = Annotated[int, Query(ge=0, lt=2**62, description="Start after this seq")]
+_ONE_OR_MANY = {"schema": {"type": ["object", "array"]}}
+_BODY = {"requestBody": {"content": {"application/json": _ONE_OR_MANY, "application/x-ndjson": {}}}}
+
+
+@routes.post("/events", openapi_extra=_BODY)
+async def append(request: Request, token: Writer) -> Response:
+    """Observed events, as JSON Lines, a list or one object. All are recorded, or none."""
+    service = service_of(request)
+    record = await read_body(
+        request, lambda body: prepare_observed(service.log, *_events_in(text_of(body)), token.name)
+    )
+    return answer(await service.write(token, lambda _: record()), ok=True)
+
+
+@routes.get("/events")
+async def page(request: Request, token: Auditor, after: _Seq = 0) -> Response:
+    """The next page of the log, each event with its record and content. Empty at the end."""
+    rows = await run_in_threadpool(_next_rows, service_of(request), after)
+    return Response(b"[%b]" % b",\n".join(map(_document, rows)), media_type="application/json")
+
+
+@routes.get("/events/stream", response_class=StreamingResponse)
+async def stream(
+    request: Request,
+    token: Auditor,
+    after: _Seq = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, lt=2**62)] = None,
+) -> Response:
+    """The same as server-sent events, for as long as you listen. An event's id is its seq."""
+    service, after = service_of(request), after if last_event_id is None else last_event_id
+    rows = await run_in_threadpool(_next_rows, service, after)
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return StreamingResponse(
+        _follow(service, token, after, rows), 200, headers, "text/event-stream"
+    )
+
+
+async def _follow(
+    service: Service, token: Token, after: int, rows: list[Row]
+) -> AsyncIterator[bytes]:
+    """It ends with the token or the store. The listener then resumes from its last id."""
+    idle = 0
+    while True:
+        if rows:
+            yield b"".join(b"id: %d\ndata: %b\n\n" % (row.seq, _document(row)) for row in rows)
+            after = rows[-1].seq
+        else:
+            if idle % _POLLS_TO_A_HEARTBEAT == 0:
+                yield b": waiting\n\n"
+            idle += 1
+            await asyncio.sleep(POLL_SECONDS)
+        try:
+            rows = await run_in_threadpool(_next_rows, service, after)
+            if not await run_in_threadpool(service.ledger.tokens.holds, token):
+                return
+        except StoreUnavailable:
+            return
+
+
+def _next_rows(service: Service, after: int) -> list[Row]:
+    if after > (size := service.log.size()):
+        raise BadInput(f"after: the log has only {size} events; has it been restored?")
+    return service.log.recorder.page(after, size) if after < size else []
+
+
+def _document(row: Row) -> bytes:
+    return b'{"seq":%d,"record":%b,"content":%b}' % (row.seq, row.record, row.content or b"null")
+
+
+def _events_in(text: str) -> tuple[list[tuple[int, Any]], str]:
+    """Each event with its number, and what an error is to call it."""
+    lines = text.strip().split("\n")
+    is_one_a_line = lines[0].startswith("{") and lines[0].rstrip().endswith("}")
+    if is_one_a_line:
+        numbered, place = list(_by_line(text)), "line"
+    else:
+        given = values.parse(text)
+        numbered, place = list(enumerate(given if isinstance(given, list) else [given], 1)), "event"
+    if len(numbered) > BATCH_EVENTS_MAX:
+        raise TooLarge(f"more than the limit of {BATCH_EVENTS_MAX:,} events in one request")
+    return numbered, place
+
+
+def _by_line(text: str) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            with naming(f"line {number}"):
+                yield number, values.parse(line)

@@ -1,0 +1,56 @@
+"""Keys, checkpoints and proofs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Request, Response
+from fastapi.responses import PlainTextResponse
+from pydantic import StrictStr
+
+from ledger import Ledger, StoreUnavailable
+from ledger_app.web.exchange import Anyone, Auditor, Shape, answer, read_shape, service_of, takes
+
+routes = APIRouter(tags=["proofs"])
+
+
+class Earlier(Shape):
+    checkpoint: StrictStr
+
+
+@routes.get("/checkpoint", response_class=PlainTextResponse)
+async def checkpoint(request: Request, token: Anyone) -> Response:
+    """A signed checkpoint of the whole log; from a host with no key, the latest that is signed."""
+    service = service_of(request)
+    return PlainTextResponse(await service.run(token, lambda _: _latest(service.ledger)))
+
+
+@routes.get("/key")
+async def key(request: Request, token: Anyone) -> Response:
+    """The verifier key, and all that the ledger has had."""
+    service = service_of(request)
+    keys = await service.run(token, lambda _: service.ledger.keys)
+    return answer(key=keys[-1], keys=keys)
+
+
+@routes.get("/proofs/{seq}")
+async def inclusion(
+    seq: Annotated[int, Path(ge=1, lt=2**62)], request: Request, token: Auditor
+) -> Response:
+    """A `tlog-proof` of one event, which carries its record."""
+    service = service_of(request)
+    proof = await service.run(token, lambda _: service.ledger.prove(seq, with_record=True))
+    return answer(seq=seq, proof=proof)
+
+
+@routes.post("/consistency", openapi_extra=takes(Earlier))
+async def consistency(request: Request, token: Anyone) -> Response:
+    """A proof that the log only grew since an earlier checkpoint."""
+    service, note = service_of(request), (await read_shape(request, Earlier)).checkpoint
+    return answer(proof=await service.run(token, lambda _: service.ledger.prove_consistency(note)))
+
+
+def _latest(ledger: Ledger) -> str:
+    if ledger._can_sign():
+        return ledger.checkpoint()
+    for _, note in ledger._log.recorder.checkpoints(limit=1):
+        return note
+    raise StoreUnavailable("no checkpoint has been signed")

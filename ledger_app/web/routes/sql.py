@@ -1,0 +1,22 @@
+"""SQL over HTTP."""
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field, StrictInt, StrictStr
+
+from ledger_app.web.exchange import Auditor, Shape, read_shape, service_of, takes
+from ledger_app.web.querying import ask
+
+routes = APIRouter(tags=["sql"])
+
+
+class Query(Shape):
+    sql: StrictStr = Field(max_length=2**20)
+    as_of: StrictInt | StrictStr | None = None
+
+
+@routes.post("/sql", openapi_extra=takes(Query))
+async def sql(request: Request, token: Auditor) -> Response:
+    """One SELECT, answered with its rows. Past a limit it is refused, and never cut short."""
+    query, service = await read_shape(request, Query), service_of(request)
+    rows = await ask(service.ledger.location, query.sql, query.as_of, service.query_limits)
+    return Response(rows, media_type="application/json")

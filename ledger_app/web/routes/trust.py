@@ -1,0 +1,98 @@
+"""Assigning, approving and revoking the programs that agents launch."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import StrictBool, StrictStr
+
+from ledger.gate.core import Gate
+from ledger.gate.trust import Trust
+from ledger.trust.documents import Binding, read_publication
+from ledger_app.web.exchange import (
+    Admin,
+    Anyone,
+    Approver,
+    Shape,
+    Writer,
+    answer,
+    read_object,
+    read_shape,
+    service_of,
+    takes,
+)
+
+routes = APIRouter(prefix="/trust", tags=["trust"])
+
+
+class Approving(Shape):
+    statement: dict[str, Any]
+    override_revocations: StrictBool = False
+    reason: StrictStr | None = None
+
+
+class Revoking(Shape):
+    references: list[StrictStr]
+    reason: StrictStr | None = None
+
+
+@routes.post("/policy", openapi_extra=takes())
+async def install(request: Request, token: Admin) -> Response:
+    """Put a trust policy in force."""
+    policy = await read_object(request)
+    version = await service_of(request).write(
+        token, lambda gate: Trust(gate).install(policy, who=token.name)
+    )
+    return answer(ok=True, version=version)
+
+
+@routes.post("/bind", openapi_extra=takes(Binding))
+async def bind(request: Request, token: Writer) -> Response:
+    """Say which assigned artifact an entry is."""
+    binding = dict(await read_shape(request, Binding))
+    return answer(await service_of(request).write(token, lambda gate: Trust(gate).bind(**binding)))
+
+
+@routes.post("/offer", openapi_extra=takes())
+async def offer(request: Request, token: Writer) -> Response:
+    """Publish a view's facts: `projection`, `view` and `values`."""
+    given = read_publication(await read_object(request))
+
+    def publish(gate: Gate) -> None:
+        Trust(gate).offer(given["projection"], given["view"], given["values"]).close()
+
+    await service_of(request).write(token, publish)
+    return answer(ok=True, facts=len(given["values"]))
+
+
+@routes.post("/approve", openapi_extra=takes(Approving))
+async def approve(request: Request, token: Approver) -> Response:
+    """Approve the statement that you reviewed, if it is still the current one."""
+    asked: dict[str, Any] = dict(await read_shape(request, Approving), who=token.name)
+    return answer(await service_of(request).write(token, lambda gate: Trust(gate).approve(**asked)))
+
+
+@routes.post("/revoke", openapi_extra=takes(Revoking))
+async def revoke(request: Request, token: Approver) -> Response:
+    """Block calls, then stop units. One on another machine stops itself, and says so later."""
+    asked = dict(await read_shape(request, Revoking), who=token.name)
+    revoked = await service_of(request).run(token, lambda gate: Trust(gate).revoke(**asked))
+    return answer(revoked, confirmed=revoked.confirmed)
+
+
+@routes.get("/check")
+async def check(entry: str, request: Request, token: Anyone) -> Response:
+    """Whether an entry's calls are `admitted`, and if not the `reason`."""
+    return answer(await service_of(request).run(token, lambda gate: Trust(gate).check(entry)))
+
+
+@routes.get("/statement")
+async def statement(entry: str, request: Request, token: Anyone) -> Response:
+    """What there is to approve."""
+    return answer(await service_of(request).run(token, lambda gate: Trust(gate).statement(entry)))
+
+
+@routes.get("/changes")
+async def changes(entry: str, request: Request, token: Anyone) -> Response:
+    """What has changed since the entry was last approved."""
+    found = await service_of(request).run(token, lambda gate: Trust(gate).changes(entry))
+    return answer([one._asdict() for one in found])

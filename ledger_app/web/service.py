@@ -1,0 +1,82 @@
+"""What the API and the console share: the open ledger, and acting in a token's name."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeVar
+
+from starlette.concurrency import run_in_threadpool
+
+from ledger import Ledger, LedgerError
+from ledger.events.tokens import Role
+from ledger.gate.core import Gate
+from ledger.gate.tokens import Token
+from ledger.host.unseen import UnseenMachine
+from ledger_app.web.committing import Committer
+from ledger_app.web.faults import Forbidden, Unauthenticated
+from ledger_app.web.querying import QueryLimits
+
+SIGNING_SECONDS = 5.0
+
+_T = TypeVar("_T")
+_logger = logging.getLogger("ledger.server")
+
+
+class Service:
+    def __init__(self, ledger: Ledger, query_limits: QueryLimits) -> None:
+        self.query_limits = query_limits
+        self.ledger = ledger
+        self.log = ledger._log
+        self._committer = Committer(self.log)
+        self._gate_of = lru_cache(1024)(self._new_gate)
+
+    async def authenticate(self, secret: str | None, *roles: Role) -> Token:
+        """With no roles, any will do."""
+        token = await run_in_threadpool(self.ledger.tokens.bearer, secret) if secret else None
+        if token is None:
+            raise Unauthenticated("send a valid token, as `Authorization: Bearer TOKEN`")
+        if roles and not token.may(*roles):
+            raise Forbidden(f"this takes the role {' or '.join(roles)}, and yours is {token.role}")
+        return token
+
+    async def write(self, token: Token, command: Callable[[Gate], _T]) -> _T:
+        """Run a command in the next group. It returns once that is durable."""
+
+        def as_bearer() -> _T:
+            # Again under the lock, so that nothing is recorded after the token's revocation.
+            if not self.ledger.tokens.holds(token):
+                raise Unauthenticated("the token has just been revoked")
+            return command(self._gate_of(token))
+
+        return await asyncio.wrap_future(self._committer.submit(as_bearer))
+
+    async def run(self, token: Token, command: Callable[[Gate], _T]) -> _T:
+        """For a read, or a command that waits between transactions of its own."""
+        return await run_in_threadpool(lambda: command(self._gate_of(token)))
+
+    async def keep_signing(self) -> None:
+        signed, complaint = 0, None
+        while self.ledger._can_sign():
+            try:
+                signed, complaint = await run_in_threadpool(self._sign, signed), None
+            except LedgerError as error:
+                if str(error) != complaint:
+                    _logger.error("no checkpoint was signed: %s", complaint := str(error))
+            await asyncio.sleep(SIGNING_SECONDS)
+        _logger.warning("this host has no signing key, so it signs no checkpoints")
+
+    def close(self) -> None:
+        self._committer.close()
+        try:
+            self.ledger._sign_if_able()
+        except LedgerError as error:
+            _logger.error("no last checkpoint was signed: %s", error)
+
+    def _sign(self, signed: int) -> int:
+        if (size := self.log.size()) != signed:
+            self.ledger.checkpoint()
+        return size
+
+    def _new_gate(self, token: Token) -> Gate:
+        return Gate(self.log, UnseenMachine(), self.ledger._gate.home, caller=token.name)

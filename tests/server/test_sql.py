@@ -1,0 +1,47 @@
+import pytest
+
+from tests.histories import calls
+from tests.servers import ok, refused, serving
+
+
+@pytest.fixture
+def ask(ledger):
+    ledger.append(calls(3))
+    with serving(ledger, "--sql-seconds", 3, "--sql-memory", 128, "--sql-rows", 10) as server:
+        yield lambda sql, **more: server.auditor.post("/v1/sql", json={"sql": sql, **more})
+
+
+def test_a_select_is_answered_with_its_rows(ask):
+    query = "SELECT call_id, args, 2::HUGEINT << 70 AS n, 1 AS n FROM tool_calls WHERE seq = 4"
+    assert ok(ask(query)) == [{"call_id": "c2", "args": {"n": 2}, "n": 2**71, "n_1": 1}]
+    assert ok(ask("SELECT count(*) AS n FROM events", as_of=2)) == [{"n": 2}]
+    assert "ledger schema" in refused(ask("FROM nowhere"), 422)
+    assert "the log runs from" in refused(ask("FROM events", as_of=99), 422)
+
+
+def test_no_file_is_read_or_written(ask, ledger, tmp_path):
+    for query in (
+        f"FROM read_text('{ledger.location}/keys/signing.key')",
+        f"FROM glob('{tmp_path}/*')",
+        "FROM read_text('/dev/fd/0')",
+    ):
+        assert "Permission" in refused(ask(query), 422)
+    for query in (
+        f"COPY (FROM events) TO '{tmp_path}/out.csv'",
+        "SET enable_external_access = true",
+        "SELECT 1; SELECT 2",
+        "",
+    ):
+        assert "one SELECT" in refused(ask(query), 422)
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_a_query_past_a_limit_is_refused_and_the_server_goes_on(ask):
+    assert "10 rows" in refused(ask("FROM range(11)"), 422)
+    assert "limit of 3 s" in refused(ask("SELECT sum(hash(range)) FROM range(1e14::BIGINT)"), 422)
+    for query in (
+        "SELECT len(list(range)) FROM range(1e9::BIGINT)",
+        "SELECT repeat('x', 3e9::BIGINT)",
+    ):
+        refused(ask(query), 422)
+    assert len(ok(ask("FROM range(10)"))) == 10
