@@ -99,7 +99,7 @@ def verify(
     """`Ledger.verify`, and then everything in `cache/` that an answer could come from."""
     folder = folder_of(ledger)
     try:
-        with Ledger(folder.path, read_only=True) as opened:
+        with Ledger(folder, read_only=True) as opened:
             verified = opened.verify(
                 checkpoints=checkpoints, key=key, repos=repos, ref=ref, progress=progress
             )

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from ledger import Ledger
 from tests.desks import Desk
+from tests.postgres import Postgres
 
 # Seeded, so that a failure here is a failure everywhere.
 settings.register_profile(
@@ -41,6 +42,23 @@ def desk(ledger, tmp_path):
     made = Desk(ledger, tmp_path / "work")
     made.activate()
     return made
+
+
+@pytest.fixture(scope="session")
+def _postgres_server():
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def postgres(_postgres_server, tmp_path, monkeypatch):
+    """A running server. `LEDGER_HOME` is the test's `home/`; a second ledger needs another."""
+    monkeypatch.setenv("LEDGER_HOME", str(tmp_path / "home"))
+    _postgres_server.start()
+    yield _postgres_server
+    _postgres_server.start()
+    _postgres_server.drop_databases()
 
 
 @dataclass

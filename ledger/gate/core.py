@@ -60,7 +60,10 @@ class Gate:
         seq = next(iter(self.log.recorder.lookup(f"enforced/{CONTROLS_KEY}", 1)), 0)
         controls = self._controls
         if controls is None or controls.seq != seq:
-            controls = self._controls = self._read_controls(seq)
+            controls = self._read_controls(seq)
+            # After a rollback, another event would take this seq.
+            if not self.log.recorder.uncommitted():
+                self._controls = controls
         return controls
 
     def likely_controls(self) -> Controls:

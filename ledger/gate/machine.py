@@ -1,6 +1,6 @@
 """What the gate needs from the machine where the agent runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from ledger.governance.classification import Disk
@@ -32,9 +32,6 @@ class Machine(Protocol):
 
     def measure(self, folder: str) -> str:
         """An artifact's digest."""
-
-    def own(self, home: str, name: str) -> Callable[[], None] | None:
-        """Hold a name until the result is called or the process ends. None if it is held."""
 
     def is_running(self, process: str) -> bool:
         """True too where that cannot be told."""

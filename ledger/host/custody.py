@@ -12,6 +12,7 @@ from ledger.gate.core import Gate
 from ledger.host.anchors import ANCHOR_REF, read_anchors, write_anchor
 from ledger.log.application import Log
 from ledger.log.folder import Folder
+from ledger.log.home import Home
 from ledger.log.proofs import Checkpoint
 from ledger.log.signer import key_chain
 from ledger.staging import staged
@@ -67,7 +68,7 @@ def anchored_checkpoints(repo: StrPath, ref: str | None) -> list[str]:
     )
 
 
-def rotate_key(gate: Gate, folder: Folder, who: str, reason: str | None) -> str:
+def rotate_key(gate: Gate, folder: Home, who: str, reason: str | None) -> str:
     fields = gate.person(who) | {"reason": reason}
 
     def announce(key: str, endorsement: str) -> KeyRotated:
@@ -77,7 +78,7 @@ def rotate_key(gate: Gate, folder: Folder, who: str, reason: str | None) -> str:
     return str(folder.keys.rotate(gate.log, announce))
 
 
-def back_up(log: Log, folder: Folder, out: StrPath, with_keys: bool, force: bool) -> Backup:
+def back_up(log: Log, folder: Home, out: StrPath, with_keys: bool, force: bool) -> Backup:
     with_keys = with_keys and folder.keys.can_sign()
     with staged(out, force=force, apart_from=folder.path, folder=_is_backup) as draft:
         copy = Folder(draft)

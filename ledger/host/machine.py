@@ -2,16 +2,13 @@
 
 import os
 import pwd
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from hashlib import sha256
-from pathlib import Path
 
 from ledger.gate.machine import Snapshot
 from ledger.governance.classification import Disk
 from ledger.host.disk import LocalDisk, MomentaryDisk
 from ledger.host.git_state import file_version, git_state
-from ledger.log.locks import hold
 
 
 class LocalMachine:
@@ -56,9 +53,6 @@ class LocalMachine:
         from ledger.host.artifacts import measure
 
         return measure(folder)
-
-    def own(self, home: str, name: str) -> Callable[[], None] | None:
-        return hold(Path(home, "owners", sha256(name.encode()).hexdigest()[:32]))
 
     def is_running(self, process: str) -> bool:
         from ledger.host.processes import is_running

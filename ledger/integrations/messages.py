@@ -5,6 +5,7 @@ import shlex
 from typing import Any
 
 from ledger.errors import ApprovalRequired, LedgerError, Refused
+from ledger.log.postgres_url import without_password
 
 BLOCKED = "Blocked by the ledger"
 QUOTED_CHARS_MAX = 1000
@@ -12,7 +13,7 @@ QUOTED_CHARS_MAX = 1000
 
 def blocked(error: BaseException, location: str | None = None) -> str:
     if isinstance(error, ApprovalRequired):
-        where = f" --ledger {shlex.quote(location)}" if location else ""
+        where = f" --ledger {shlex.quote(without_password(location))}" if location else ""
         return (
             f"{BLOCKED}: this call has not run, and waits for approval {error.approval_id}.\n"
             f"Recorded cause: {quoted(str(error))}\n"

@@ -2,41 +2,28 @@
 
 import os
 import re
-import shutil
-from collections.abc import Callable
-from contextlib import suppress
-from datetime import datetime
-from hashlib import sha256
 from pathlib import Path
-from secrets import token_bytes, token_hex
 
-from ledger import times
 from ledger.errors import StoreDamaged, StoreUnavailable
-from ledger.events import LedgerCreated
 from ledger.files import StrPath
-from ledger.log.application import SUBJECT_KEY, Log
-from ledger.log.locks import FileLock, locked
-from ledger.log.notes import SigningKey
-from ledger.log.signer import Keys, replace_durably
+from ledger.log.application import Log
+from ledger.log.home import LOCK_WAIT_SECONDS, Fill, Home
+from ledger.log.locks import FileLock
+from ledger.log.signer import replace_durably
 from ledger.log.sqlite_datastore import LedgerDatastore
 from ledger.log.sqlite_recorder import SQLiteLedgerRecorder
-from ledger.release import FORMAT, NAME, VERSION
-
-LOCK_WAIT_SECONDS = 30.0
-MIRROR = "mirror"
 
 
-class Folder:
-    def __init__(self, location: StrPath | None = None) -> None:
-        """`location`, else `LEDGER_URL`, else `./.ledger`."""
-        given = os.fspath(location or os.environ.get("LEDGER_URL") or ".ledger")
-        if url := re.match(r"([a-z][a-z0-9+.-]*)://", given):
+class Folder(Home):
+    def __init__(self, location: StrPath) -> None:
+        given = os.fspath(location)
+        if url := re.match(r"([a-z][a-z0-9+.-]*)://", given, re.IGNORECASE):
             # Only the scheme is shown, since the rest may hold a password.
-            raise StoreUnavailable(f"a {url[1]}:// ledger is not supported; give a folder")
-        self.path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (never raises)
-        self.log_path = self.path / "log.db"
-        self.cache = self.path / "cache"
-        self.keys = Keys(self.path / "keys")
+            raise StoreUnavailable(
+                f"a {url[1]}:// ledger is not supported; give a folder or a postgresql:// URL"
+            )
+        super().__init__(given)
+        self.location = self.address = str(self.path)
 
     def open(self, read_only: bool = False, wait: float = LOCK_WAIT_SECONDS) -> Log:
         if not self.has_log():
@@ -55,84 +42,39 @@ class Folder:
                 return True
         except OSError as error:
             raise StoreUnavailable(f"cannot read {self.path}: {error.strerror}") from None
+        if self.mark_path.is_file():
+            raise StoreUnavailable(
+                f"{self.path} holds only the keys and cache of a ledger in PostgreSQL. "
+                "Give that ledger's URL with --ledger or LEDGER_URL, or name another folder"
+            )
         if had_log:
             raise StoreDamaged(f"{self.log_path} is gone, though its keys have signed for it")
         return False
 
-    def create(self, origin: str | None = None, clock: Callable[[], datetime] = times.now) -> bool:
-        """Make the ledger unless it is there. Of racing processes, one does and gets True."""
+    def _build(self, secrets: dict[str, bytes], fill: Fill, copy_of: Log | None) -> bool:
         if self.has_log():
             return False
-        key = SigningKey.generate(f"ledger/{token_hex(8)}" if origin is None else origin)
-        try:
-            self._claim()
-            with locked(self.path / "lock", LOCK_WAIT_SECONDS):
-                if self.has_log():
-                    return False
-                self.keys.create(key)
-                self._create_log(key, clock)
-        except OSError as error:
-            raise StoreUnavailable(f"cannot create {self.path}: {error.strerror}") from None
-        with self.open() as log:
-            self.keys.sign(log)
+        write_log(self.log_path, secrets, fill)
         return True
 
-    def discard(self, *folders: Path) -> None:
-        """Remove the cache, or folders in it, and whatever an interrupted removal left."""
-        for folder in folders:
-            # Moved aside first, so that a reader at work can put nothing more in it.
-            with suppress(FileNotFoundError):
-                folder.rename(folder.with_name(f"{folder.name}.{token_hex(4)}.old"))
-        for old in (*self.path.glob("cache.*.old"), *self.cache.glob("*.old")):
-            with suppress(FileNotFoundError):
-                shutil.rmtree(old)
 
-    def drop_mirrors(self) -> None:
-        """Of all in the cache, only they hold content."""
-        try:
-            self.discard(*self.cache.glob(f"{MIRROR}-*"))
-        except OSError as error:
-            cause = f"{error.filename}: {error.strerror}"
-            raise StoreUnavailable(
-                f"a purge is still owed, since it cannot remove {cause}"
-            ) from None
-
-    def _claim(self) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        names = {path.name for path in self.path.iterdir()}
-        if not names:
-            # The signing key and recorded secrets must not ride along with `git add -A`.
-            (self.path / ".gitignore").write_text("*\n")
-        # `rebuild` deletes cache/, so it must never be someone else's.
-        elif "lock" not in names and (taken := names & {"cache", "keys"}):
-            raise StoreUnavailable(f"{self.path} is no ledger, yet has its own {min(taken)}/")
-
-    def _create_log(self, key: SigningKey, clock: Callable[[], datetime]) -> None:
-        """Built under another name, so that a crash leaves a whole ledger or none."""
-        for leftover in self.path.glob("log.new*"):
-            leftover.unlink()
-        draft, draft_lock = self.path / "log.new", self.path / "log.new-lock"
+def write_log(path: Path, secrets: dict[str, bytes], fill: Fill) -> None:
+    """Built under another name, so that a crash leaves a whole log or none."""
+    draft, draft_lock = path.with_name("log.new"), path.with_name("log.new-lock")
+    _remove_drafts(path)
+    try:
         draft.touch()
         recorder = SQLiteLedgerRecorder(LedgerDatastore(draft, FileLock(draft_lock, 0)))
-        recorder.clock = clock
-        subject_key = token_bytes(32)
-        created = LedgerCreated(
-            id="ledger.created",
-            occurred_at=clock(),
-            actor="ledger",
-            actor_kind="service",
-            capture="enforced",
-            producer=NAME,
-            producer_version=VERSION,
-            origin=key.name,
-            format=FORMAT,
-            verifier_key=str(key.verifier),
-            subject_key_digest=sha256(subject_key).hexdigest(),
-        )
         with Log(recorder) as log, log.transaction():
-            recorder.create({SUBJECT_KEY: subject_key})
-            log.append(created)
-        draft_lock.unlink()
+            recorder.create(secrets)
+            fill(log)
         if Path(f"{draft}-wal").exists():
-            raise StoreUnavailable(f"cannot create {self.path}: is the disk full?")
-        replace_durably(draft, self.log_path)
+            raise StoreUnavailable(f"cannot create {path.parent}: is the disk full?")
+        replace_durably(draft, path)
+    finally:
+        _remove_drafts(path)
+
+
+def _remove_drafts(path: Path) -> None:
+    for leftover in path.parent.glob("log.new*"):
+        leftover.unlink()

@@ -79,6 +79,18 @@ def locked(path: Path, timeout: float, mode: int = 0o666) -> Iterator[None]:
         lock.close()
 
 
+class FileOwner:
+    def __init__(self, release: Callable[[], None]) -> None:
+        self._release = release
+
+    def holds(self) -> bool:
+        """The kernel takes a file's lock from no living process."""
+        return True
+
+    def release(self) -> None:
+        self._release()
+
+
 def hold(path: Path) -> Callable[[], None] | None:
     """Lock a file with no waiting, until the result is called. None if someone holds it."""
     try:

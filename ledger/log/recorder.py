@@ -4,8 +4,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from eventsourcing.persistence import ApplicationRecorder, StoredEvent
 
@@ -16,6 +17,7 @@ from ledger.log.rows import (
     Entry,
     Moves,
     Row,
+    StoredRecord,
     Tip,
     damaged,
     describe_conflict,
@@ -24,7 +26,7 @@ from ledger.log.rows import (
     record_fields,
 )
 
-RANK_MAX = 2**63 - 1
+RANK_MAX = SEQ_MAX = 2**63 - 1
 PAGE_ROWS_MAX = 4096
 PAGE_BYTES_MAX = 16 * 2**20
 
@@ -37,6 +39,14 @@ class Appended(NamedTuple):
     differs: tuple[str, ...] = ()
 
 
+class Owner(Protocol):
+    """The holder of a name, until it lets go or its process ends."""
+
+    def holds(self) -> bool: ...
+
+    def release(self) -> None: ...
+
+
 class LedgerRecorder(ApplicationRecorder):
     """The seam between the ledger and its store. A database implements the abstract methods.
 
@@ -47,9 +57,22 @@ class LedgerRecorder(ApplicationRecorder):
     clock: Callable[[], datetime] = staticmethod(times.now)
     _tip: Tip | None = None
 
+    @property
+    @abstractmethod
+    def location(self) -> str:
+        """What `--ledger` takes, less any password."""
+
     @abstractmethod
     def writing(self) -> AbstractContextManager[object]:
         """Hold the one write lock over a transaction, which is synced on exit. It can nest."""
+
+    @abstractmethod
+    def savepoint(self) -> AbstractContextManager[object]:
+        """Inside `writing()`: if the block raises, its own writes are undone, and no others."""
+
+    @abstractmethod
+    def own(self, name: str) -> Owner | None:
+        """Hold a name against every other process, with no waiting. None if it is held."""
 
     @abstractmethod
     def uncommitted(self) -> bool:
@@ -158,15 +181,14 @@ class LedgerRecorder(ApplicationRecorder):
         tip = self._tip
         # Another process's append or our own rollback shows as another last hash.
         if tip is None or tip.hashes != hashes or tip.frontier.size != seq:
-            recorded_at = self.recorded_at(seq) if seq else ""
-            tip = self._tip = Tip(Frontier.at(seq, self.stored_hashes), hashes, recorded_at)
+            tip = self._tip = self.read_tip(seq, hashes) if seq else Tip(Frontier())
         return tip
 
+    def read_tip(self, seq: int, hashes: bytes) -> Tip:
+        return Tip(Frontier.at(seq, self.stored_hashes), hashes, self.recorded_at(seq))
+
     def recorded_at(self, seq: int) -> str:
-        text = record_fields(seq, self.row(seq).record).get("recorded_at")
-        if not isinstance(text, str) or not times.is_formatted(text):
-            raise damaged(seq)
-        return text
+        return recorded_at_in(seq, self.row(seq).record)
 
     def row(self, seq: int) -> Row:
         for row in self.page(seq - 1, seq):
@@ -179,5 +201,25 @@ class LedgerRecorder(ApplicationRecorder):
             yield page
             after = page[-1].seq
 
+    def select_notifications(
+        self,
+        start: int | None,
+        limit: int,
+        stop: int | None = None,
+        topics: Sequence[str] = (),
+        *,
+        inclusive_of_start: bool = True,
+    ) -> list[StoredRecord]:
+        after = (start or 0) - inclusive_of_start
+        pages = self.pages(after, SEQ_MAX if stop is None else stop, topics)
+        return [row.stored() for row in islice(chain.from_iterable(pages), limit)]
+
     def max_notification_id(self) -> int:
         return self.last()[0]
+
+
+def recorded_at_in(seq: int, record: bytes) -> str:
+    text = record_fields(seq, record).get("recorded_at")
+    if not isinstance(text, str) or not times.is_formatted(text):
+        raise damaged(seq)
+    return text

@@ -31,7 +31,7 @@ class Keys:
 
     def create(self, key: SigningKey) -> None:
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        _write_durably(self.key_path, key.secret_text() + "\n")
+        write_durably(self.key_path, key.secret_text() + "\n")
 
     def last_checkpoint(self) -> str | None:
         """None for a reader who was not given the keys."""
@@ -39,6 +39,20 @@ class Keys:
             return self.checkpoint_path.read_text("utf-8", errors="replace")
         except OSError:
             return None
+
+    def are_foreign_to(self, log: Log | None) -> bool:
+        """Whether there is a signing key here that the log has never had."""
+        if not os.access(self.key_path, os.R_OK):
+            return False
+        ours = [spell.key for spell in key_chain(log).spells] if log else []
+        return _read_key(self.key_path).verifier not in ours
+
+    def copy_from(self, source: "Keys") -> None:
+        """Call it within `source.signing()`."""
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        for path in (source.key_path, source._next_path, source.checkpoint_path):
+            if path.exists():
+                write_durably(self.folder / path.name, path.read_text("utf-8"))
 
     def sign(self, log: Log) -> str:
         """A checkpoint of the whole log, if the log only grew since this key last signed."""
@@ -52,7 +66,7 @@ class Keys:
             signed = Checkpoint.unverified(self._sign(log, old))
             new = SigningKey.generate(old.name)
             # On disk before the log names it, so that a crash loses neither key.
-            _write_durably(self._next_path, new.secret_text() + "\n")
+            write_durably(self._next_path, new.secret_text() + "\n")
             with log.transaction():
                 tree = _extend(log, [signed])
                 text = endorsement_text(new.verifier, tree.size + 1, tree.root())
@@ -95,7 +109,7 @@ class Keys:
         note = key.sign(Checkpoint(key.name, tree.size, tree.root()).text())
         # Beside the key first: a checkpoint that anyone has seen is one that the signer remembers.
         if note != self.last_checkpoint():
-            _write_durably(self.checkpoint_path, note)
+            write_durably(self.checkpoint_path, note)
         if note not in stored:
             log.recorder.insert_checkpoint(tree.size, note)
         return note
@@ -153,9 +167,9 @@ def _extend(log: Log, signed: list[Checkpoint]) -> Frontier:
     return tree
 
 
-def _write_durably(path: Path, text: str) -> None:
+def write_durably(path: Path, text: str, mode: int = 0o600) -> None:
     draft = path.with_name(f"{path.name}.new")
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         file.write(text.encode())
         file.flush()
         os.fsync(file.fileno())

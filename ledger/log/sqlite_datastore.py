@@ -104,12 +104,31 @@ class Writer:
             return
         try:
             if error is None:
+                if not self.db.in_transaction:
+                    raise self._undone()
                 self.db.execute("COMMIT")
         except BaseException as failure:
             error = failure
             raise
         finally:
             self._end(error)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        with self as db:
+            # A full disk undoes the whole transaction. A savepoint would then commit by itself.
+            if not db.in_transaction:
+                raise self._undone()
+            db.execute("SAVEPOINT step")
+            try:
+                yield
+            except BaseException:
+                if db.in_transaction:
+                    db.execute("ROLLBACK TO step")
+                raise
+            finally:
+                if db.in_transaction:
+                    db.execute("RELEASE step")
 
     def empty_the_wal(self) -> bool:
         """False if a reader is still on a snapshot that the WAL holds."""
@@ -136,6 +155,9 @@ class Writer:
         if self._connected:
             self._connected = False
             self.db.close()
+
+    def _undone(self) -> StoreUnavailable:
+        return StoreUnavailable(f"a write to {self._pool.path} failed, and nothing was recorded")
 
     def _end(self, error: BaseException | None) -> None:
         self.thread = None

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, closing
-from itertools import chain, islice
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -11,12 +11,12 @@ from uuid import UUID
 from eventsourcing.sqlite import SQLiteApplicationRecorder
 
 from ledger.errors import StoreDamaged
-from ledger.log.recorder import PAGE_BYTES_MAX, PAGE_ROWS_MAX, RANK_MAX, LedgerRecorder
+from ledger.log.locks import FileOwner, hold
+from ledger.log.recorder import PAGE_BYTES_MAX, PAGE_ROWS_MAX, RANK_MAX, SEQ_MAX, LedgerRecorder
 from ledger.log.rows import Entry, Moves, Row, StoredRecord, damaged
 from ledger.log.sqlite_datastore import LedgerDatastore
 from ledger.log.sqlite_schema import APPLICATION_ID, ERASED, TABLES, TRIGGERS
 
-_SEQ_MAX = 2**63 - 1
 # SQLite lets any column hold any type; the casts give a tampered row the shape of a row.
 _SELECT = f"""SELECT events.seq, capture, id, stream, stream_version, type, CAST(record AS BLOB),
     CAST(hashes AS BLOB), CAST(salt AS BLOB), CAST(body AS BLOB)
@@ -28,6 +28,10 @@ _SURVEY = """SELECT (SELECT seq FROM events WHERE id = ? AND capture = ?),
 class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
     datastore: LedgerDatastore
 
+    @property
+    def location(self) -> str:
+        return str(self.datastore.path.parent)
+
     def construct_create_table_statements(self) -> list[str]:
         return [f"PRAGMA application_id={APPLICATION_ID}", *TABLES.values(), *TRIGGERS.values()]
 
@@ -38,6 +42,13 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
 
     def writing(self) -> AbstractContextManager[Any]:
         return self.datastore.writer
+
+    def savepoint(self) -> AbstractContextManager[object]:
+        return self.datastore.writer.savepoint()
+
+    def own(self, name: str) -> FileOwner | None:
+        release = hold(Path(self.location, "owners", sha256(name.encode()).hexdigest()[:32]))
+        return FileOwner(release) if release else None
 
     def uncommitted(self) -> bool:
         return self.datastore.writer.has_written()
@@ -173,21 +184,8 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
             f"{_SELECT} stream = ? AND stream_version > ? AND stream_version <= ?"
             f" ORDER BY stream_version {'DESC' if desc else 'ASC'} LIMIT ?"
         )
-        bounds = (gt or 0, _SEQ_MAX if lte is None else lte, limit or -1)
+        bounds = (gt or 0, SEQ_MAX if lte is None else lte, limit or -1)
         return [Row._make(row).stored() for row in self._all(query, originator_id, *bounds)]
-
-    def select_notifications(
-        self,
-        start: int | None,
-        limit: int,
-        stop: int | None = None,
-        topics: Sequence[str] = (),
-        *,
-        inclusive_of_start: bool = True,
-    ) -> list[StoredRecord]:
-        after = (start or 0) - inclusive_of_start
-        pages = self.pages(after, _SEQ_MAX if stop is None else stop, topics)
-        return [row.stored() for row in islice(chain.from_iterable(pages), limit)]
 
     def _all(self, query: str, *parameters: object) -> list[Any]:
         with self.datastore.transaction(commit=False) as db:

@@ -125,9 +125,10 @@ def _next_steps(gate: "Gate", settings: Path) -> list[str]:
 
     controls, resolve, steps = gate.controls(), gate.machine.disk.resolve, []
     if not controls.activated:
+        location = gate.log.recorder.location
         steps.append(
             "Activate a policy. Until then every call needs approval: "
-            f"ledger policy activate policy.yaml --who NAME --ledger {shlex.quote(gate.home)}"
+            f"ledger policy activate policy.yaml --who NAME --ledger {shlex.quote(location)}"
         )
     if not inside(resolve(str(settings)), [resolve(root) for root in controls.scope.protected]):
         folder = ".claude" if settings == _SETTINGS.absolute() else settings

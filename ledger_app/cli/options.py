@@ -15,7 +15,9 @@ class Format(StrEnum):
 LedgerOption = Annotated[
     str | None,
     typer.Option(
-        "--ledger", metavar="PATH", help="The ledger's folder. Default: LEDGER_URL, else ./.ledger"
+        "--ledger",
+        metavar="PATH_OR_URL",
+        help="A folder, or a postgresql:// URL. Default: LEDGER_URL, else ./.ledger",
     ),
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the answer.")]

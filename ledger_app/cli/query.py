@@ -195,9 +195,9 @@ def _fetched(db: "DuckDBPyConnection") -> Iterator[Row]:
 
 
 def _pages(ledger: str | None, after: int, types: Sequence[str]) -> "Generator[list[StoredRow]]":
-    from ledger.log.folder import Folder
+    from ledger.log.location import locate
 
-    folder = Folder(ledger)
+    folder = locate(ledger)
     if not folder.has_log():
         # Only here, since it loads the query engine.
         from queries.bundle.cover import is_bundle

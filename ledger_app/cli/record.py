@@ -68,7 +68,7 @@ def demo(
         )
     print_result(asdict(made), form)
     if form is Format.TABLE:
-        tour.show(made)
+        tour.show(made, ledger)
 
 
 @commands.command()

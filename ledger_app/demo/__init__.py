@@ -11,7 +11,7 @@ import orjson
 
 from ledger import BadInput, Ledger, times
 from ledger.git import run_git
-from ledger.log.folder import Folder
+from ledger.log.location import locate
 from ledger.progress import Progress, unwatched
 from ledger_app.demo import agent_logs, governed, servers
 from ledger_app.demo.freeze_incident import wipe_the_orders
@@ -46,18 +46,18 @@ class Demo:
 
 
 def generate(location: str | None, events: int, progress: Progress = unwatched) -> Demo:
-    home = Folder(location)
+    home = locate(location)
     folder = home.path / "demo"
     midnight = times.now().replace(hour=0, minute=0, second=0, microsecond=0)
     first_day = midnight - timedelta(days=_DAYS)
     # Before anything is made, so that the same command works once Git is installed.
     run_git(".", "version")
     home.create(clock=lambda: first_day + timedelta(hours=9))
-    with Ledger(home.path) as ledger:
+    with Ledger(home) as ledger:
         if ledger.size() > 1:
             raise BadInput(
                 f"the ledger at {ledger.location} is not empty, and made-up events could never "
-                "be taken out of it. Name a new folder with --ledger"
+                "be taken out of it. Name a new folder or an empty database with --ledger"
             )
         if folder.exists():
             raise BadInput(f"{folder} is there already. Name a new folder with --ledger")

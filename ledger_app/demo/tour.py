@@ -44,12 +44,13 @@ QUESTIONS = {
 }
 
 
-def show(demo: Demo) -> None:
-    verified = projections.verify(demo.ledger)
+def show(demo: Demo, location: str | None) -> None:
+    """`location` is as it was given, since the demo's own has no password."""
+    verified = projections.verify(location)
     print(
         f"\nVerified: {verified.events:,} events, {verified.signed:,} signed, root {verified.root}"
     )
-    with queries.connect(demo.ledger, repos=demo.repo, traces=demo.traces) as db:
+    with queries.connect(location, repos=demo.repo, traces=demo.traces) as db:
         for question, query in QUESTIONS.items():
             print(f"\n{question}\n{indent(dedent(query), '    ')}\n")
             print_query(db, query, Format.TABLE)

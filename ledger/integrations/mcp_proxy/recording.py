@@ -41,7 +41,7 @@ class Recorder:
     def __init__(
         self, gate: Gate, unit: Unit, actor: str | None = None, on_behalf_of: str | None = None
     ) -> None:
-        self.entry, self.home = unit.entry, gate.home
+        self.entry, self.home = unit.entry, gate.log.recorder.location
         self._gate, self._unit, self._calls = gate, unit, HostedCalls(gate)
         self._who = {"actor": actor or ACTOR, "on_behalf_of": on_behalf_of or self._calls.os_user}
         CallRequest.read(self._who, {"tool": "any", "args": {}})

@@ -1,0 +1,26 @@
+"""Which store a location names."""
+
+import os
+
+from ledger.errors import StoreUnavailable
+from ledger.files import StrPath
+from ledger.log.folder import Folder
+from ledger.log.home import Home
+from ledger.log.postgres_url import SCHEMES
+
+
+def locate(location: StrPath | Home | None = None) -> Home:
+    """`location`, else `LEDGER_URL`, else `./.ledger`."""
+    if isinstance(location, Home):
+        return location
+    given = os.fspath(location or os.environ.get("LEDGER_URL") or ".ledger")
+    if not given.startswith(SCHEMES):
+        return Folder(given)
+    try:
+        from ledger.log.postgres_home import PostgresHome
+    except ImportError as error:
+        raise StoreUnavailable(
+            f"a PostgreSQL ledger needs psycopg ({error}): "
+            "pip install 'agent-provenance-ledger[postgres]'"
+        ) from None
+    return PostgresHome(given)
