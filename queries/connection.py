@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from secrets import token_hex
 from typing import IO
@@ -71,7 +72,10 @@ def connect(
             "temp_directory": f"{tempfile.gettempdir()}/ledger-{token_hex(8)}",
         }
     )
-    db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false; CREATE SCHEMA base")
+    db.execute("SET GLOBAL TimeZone = 'UTC'; CREATE SCHEMA base")
+    # Under Jupyter with no ipywidgets, DuckDB has no bar and refuses even to turn it off.
+    with suppress(duckdb.InvalidInputException):
+        db.execute("SET enable_progress_bar = false")
     _attach_mirror(db, segments, last)
     db.execute(f"CREATE MACRO as_of_seq() AS {last}")
     db.execute(f"CREATE MACRO as_of_time() AS TIMESTAMPTZ '{format_time(now)}'")

@@ -51,7 +51,7 @@ def _decision(one: Fields) -> Iterator[str]:
     rated = (_after("effect", one["effect"]), _after("risk", one["risk_level"]))
     yield ", ".join(filter(None, (_words(one["action"], _after("by rule", one["rule"])), *rated)))
     if one["resources"] or one["visibility"]:
-        yield _words("on", _json(one["resources"]), *(one["visibility"] or ()))
+        yield _words("on", _json(one["resources"] or None), *(one["visibility"] or ()))
     if one["intent"]:
         yield f"its own account, unverified: {_json(one['intent'])}"
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ READY = b"ready\n"
 _AT_ONCE = 2
 # The first query builds the mirror, which is not the query's own time.
 _PREPARING_SECONDS = 900
+# These libraries would otherwise reserve a gigabyte that counts against the query's limit.
+_FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,11 @@ async def ask(location: str, sql: str, as_of: int | str | None, limits: QueryLim
     async with limits.turns:
         # The location goes by the pipe, since it may hold a password.
         worker = await asyncio.create_subprocess_exec(
-            *command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
+            *command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=asyncio.subprocess.DEVNULL,
+            env=os.environ | _FRUGAL,
         )
         try:
             return await _converse(worker, json.dumps(job).encode(), limits)

@@ -124,7 +124,7 @@ def test_events_come_in_any_usual_form_and_all_or_none(server):
         fresh + "{oops}": "line 2: not valid JSON",
         fresh + json.dumps(observed(tool=None)): "line 2: tool: is missing",
         f'[{fresh}, {{"a": 1, "a": 2}}]': "twice",
-        "[NaN]": "NaN",
+        json.dumps(observed(args=[float("nan")])): "args",
         "[" * 100_000: "deep",
         "": "not valid JSON",
         b"\xff": "UTF-8",
