@@ -40,7 +40,7 @@ def interleaved(steps: dict[str, Callable[[], object]], count: int) -> dict[str,
     return {name: seconds / count for name, seconds in spent.items()}
 
 
-def command(*args: object) -> Cost:
+def command(*args: object, codes: tuple[int, ...] = (0,)) -> Cost:
     """Run `ledger ARGS` as a process of its own."""
     began = time.perf_counter()
     argv = [sys.executable, "-m", "ledger_app", *map(str, args)]
@@ -48,7 +48,7 @@ def command(*args: object) -> Cost:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode not in codes:
         raise SystemExit(f"ledger {args[0]} exited with {process.returncode}")
     peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return Cost(time.perf_counter() - began, peak, output)

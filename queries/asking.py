@@ -65,7 +65,7 @@ def script(sql: str, variables: Variables) -> str:
 @contextmanager
 def variables_set(db: duckdb.DuckDBPyConnection, variables: Variables) -> Iterator[None]:
     for name, value in variables.items():
-        db.execute(f"SET VARIABLE {name} = ?", [_text(value)])
+        db.execute(f"SET VARIABLE {name} = {literal(value)}")
     try:
         yield
     finally:
@@ -100,7 +100,8 @@ def rows_of(relation: duckdb.DuckDBPyRelation) -> Iterator[dict[str, Any]]:
 def literal(value: str) -> str:
     # Control characters would be spelled out on a terminal, and no longer be the same value.
     parts = re.split(r"([^ -~])", _text(value).replace("'", "''"))
-    return " || ".join(f"chr({ord(p)})" if n % 2 else f"'{p}'" for n, p in enumerate(parts))
+    joined = ", ".join(f"chr({ord(p)})" if n % 2 else f"'{p}'" for n, p in enumerate(parts))
+    return joined if len(parts) == 1 else f"concat({joined})"
 
 
 def _text(value: str) -> str:

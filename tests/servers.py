@@ -27,7 +27,7 @@ class Server:
 
 @contextmanager
 def serving(ledger, *options, env=None):
-    command = [sys.executable, "-m", "ledger_app", "serve", "--ledger", ledger.location]
+    command = [sys.executable, "-m", "ledger_app", "serve", "--ledger", ledger._folder.address]
     with (
         TemporaryFile() as out,
         subprocess.Popen(

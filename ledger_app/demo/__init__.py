@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import orjson
@@ -37,7 +38,6 @@ class Demo:
     events: int
     repo: str
     traces: str
-    logs: str
     orders: str
     leak_day: str
     mail_day: str
@@ -70,9 +70,8 @@ def generate(location: str | None, events: int, progress: Progress = unwatched) 
 class _Fortnight:
     def __init__(self, shop: Shop, folder: Path, events: int, progress: Progress) -> None:
         self._shop, self._events, self._progress = shop, events, progress
-        self._logs, self._traces = folder / "logs", folder / "traces.jsonl"
+        self._traces = folder / "traces.jsonl"
         self._orders = folder / "orders.csv"
-        self._logs.mkdir()
 
     def live(self) -> Demo:
         shop, ledger, repo = self._shop, self._shop.ledger, self._shop.repo
@@ -102,7 +101,7 @@ class _Fortnight:
         repo.check_out(times.now())
         governed.run_the_desk(ledger, repo.path)
         ledger.checkpoint()
-        paths = str(repo.path), str(self._traces), str(self._logs), str(self._orders)
+        paths = str(repo.path), str(self._traces), str(self._orders)
         days = dates[LEAK_DAY], dates[MAIL_DAY], dates[FREEZE_DAY]
         return Demo(ledger.location, ledger.size(), *paths, *days, bad_artifact)
 
@@ -118,8 +117,10 @@ class _Fortnight:
                 traces.writelines(map(_line, lines))
         else:
             return
-        (self._logs / name).write_bytes(b"".join(map(_line, lines)))
-        self._shop.ledger.import_logs(self._logs / name)
+        # Not kept: a copy in the ledger's folder would outlive an erasure.
+        with TemporaryDirectory() as scratch:
+            (log := Path(scratch, name)).write_bytes(b"".join(map(_line, lines)))
+            self._shop.ledger.import_logs(log)
 
     def _traced(self, calls: Iterator[tuple[list[Any], list[Any]]]) -> Iterator[dict[str, Any]]:
         """The calls' events, one at a time. Their spans go to the file of traces."""

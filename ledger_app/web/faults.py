@@ -1,6 +1,8 @@
 """From the ledger's errors to HTTP's."""
 
 import logging
+import time
+from functools import lru_cache
 from typing import Any
 
 from ledger.errors import (
@@ -12,6 +14,8 @@ from ledger.errors import (
     StoreUnavailable,
     VerificationFailed,
 )
+
+_REPEAT_SECONDS = 10
 
 _logger = logging.getLogger("ledger.server")
 
@@ -46,6 +50,12 @@ def answer_to(error: LedgerError) -> tuple[int, dict[str, Any]]:
         body |= {"refused": error.reason, "call_id": error.call_id}
     if isinstance(error, StoreUnavailable):
         # The cause names the server's own paths and hosts, and even a stranger gets this answer.
-        _logger.error("%s", error)
+        _report(str(error), int(time.monotonic() / _REPEAT_SECONDS))
         body["error"] = "the store cannot be used just now; a write may be tried again safely"
     return status, body
+
+
+@lru_cache(64)
+def _report(cause: str, _spell: int) -> None:
+    """An outage fails every request, and would flood the server's own log."""
+    _logger.error("%s", cause)

@@ -2,7 +2,8 @@
 -- record says what ran.
 WITH sides AS NOT MATERIALIZED (
     SELECT seq, call_id, capture, turn, type, tool, data ->> 'binding' AS binding,
-        coalesce(content -> 'args', content -> '$.details.host.args_as_run') AS args
+        coalesce(content -> 'args', content -> '$.details.host.args_as_run') AS args,
+        content IS NULL AND content_digest IS NOT NULL AS erased
     FROM base.history
     WHERE type IN ('call.decided', 'approval.granted', 'call.started')
         OR (type = 'call.finished' AND contains(content, '"args_as_run"'))
@@ -39,7 +40,7 @@ compared AS (
     LEFT JOIN rewritten ON rewritten.call_id = e.call_id AND rewritten.capture = e.capture
     WHERE in_period(e.occurred_at) AND (
         granted
-        OR (e.action IN ('allow', 'audit') AND (executed_args IS NOT NULL OR s.binding IS NOT NULL))
+        OR (e.action IN ('allow', 'audit') AND (executed_args IS NOT NULL OR s.binding IS NOT NULL OR s.erased))
     )
 )
 SELECT

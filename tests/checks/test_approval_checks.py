@@ -113,6 +113,12 @@ def test_approved_equals_executed(auditor, desk):
     )
 
 
+def test_an_erased_run_stays_in_the_population(auditor):
+    auditor.plant("c", "allow start", shared={"session_id": "s"})
+    auditor.ledger.erasure.erase(session="s", who="privacy", reason="Asked")
+    assert auditor.doubts("approved_equals_executed") == ["the arguments that ran are not recorded"]
+
+
 def test_a_host_that_reports_other_arguments_is_believed(auditor, desk):
     call_id = desk.started()
     desk.calls.finish(call_id, outcome="ok", host={"args_as_run": {"path": "other"}})

@@ -18,5 +18,5 @@ class Query(Shape):
 async def sql(request: Request, token: Auditor) -> Response:
     """One SELECT, answered with its rows. Past a limit it is refused, and never cut short."""
     query, service = await read_shape(request, Query), service_of(request)
-    rows = await ask(service.ledger.location, query.sql, query.as_of, service.query_limits)
+    rows = await ask(service.ledger._folder.address, query.sql, query.as_of, service.query_limits)
     return Response(rows, media_type="application/json")
