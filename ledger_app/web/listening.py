@@ -30,6 +30,8 @@ def serve(
         access_log=False,
         server_header=False,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        # Longer than clients and proxies keep theirs, so that no request meets a closing socket.
+        timeout_keep_alive=75,
     )
     try:
         config.load()
