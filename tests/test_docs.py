@@ -91,3 +91,14 @@ def test_a_policy_in_the_manual_is_read(text):
 
 def test_every_key_of_a_policy_is_listed():
     assert [key for key in Policy.model_fields if f"`{key}" not in page("policy.md")] == []
+
+
+def test_the_readmes_incident_is_solved_as_it_shows(cli):
+    cli("demo", "--ledger", ".demo", "--format", "json")
+    [session] = re.findall(r"```console\n\$ (.*?)```", PAGES[0].read_text(), re.S)
+    for command, *shown in map(str.splitlines, session.split("\n$ ")):
+        out = cli(*command.split()[1:], env={"LEDGER_URL": ".demo"}).out
+        patterns = [
+            ".*".join(re.escape(part.strip()) for part in line.split("…")) for line in shown
+        ]
+        assert [pattern for pattern in patterns if not re.search(pattern, out)] == []
