@@ -11,7 +11,7 @@ VIEWS = (
     *("admissions", "queue", "call_causes", "transcript", "session_trees", "executions"),
     *("assignments", "presentation_facts", "statement_approvals", "statements", "revocations"),
     *("units", "broker_requests", "erasures", "holds", "tokens", "exports", "samples"),
-    *("call_commits", "git_commits", "git_changes", "cited_files", "spans"),
+    *("showings", "call_commits", "git_commits", "git_changes", "cited_files", "spans"),
 )
 
 _COLUMN = re.compile(r"(\w+),? +-- (.+)$", re.MULTILINE)

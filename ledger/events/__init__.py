@@ -40,7 +40,8 @@ from ledger.events.messages import (
     QueueInterrupted,
     QueueSettled,
 )
-from ledger.events.tokens import TokenCreated, TokenRevoked
+from ledger.events.showings import RequestShown
+from ledger.events.tokens import SignedOut, TokenCreated, TokenRevoked
 from ledger.events.trust import (
     ArtifactBound,
     ArtifactCaptured,
@@ -97,7 +98,9 @@ __all__ = [
     "QueueInterrupted",
     "QueueSettled",
     "Record",
+    "RequestShown",
     "SampleDrawn",
+    "SignedOut",
     "SnapshotRestored",
     "SnapshotTaken",
     "StatementApproved",
@@ -120,7 +123,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
         *(LedgerCreated, KeyRotated),
         *(MessageAdmitted, MessageRefused, QueueClaimed, QueueInterrupted, QueueSettled),
         *(CallRequested, CallDecided, CallStarted, CallRefused, CallFinished, CallReviewed),
-        *(ApprovalGranted, ApprovalRejected, ApprovalRevoked),
+        *(ApprovalGranted, ApprovalRejected, ApprovalRevoked, RequestShown),
         *(CommitCreated, SnapshotTaken, SnapshotRestored),
         *(PolicyActivated, FreezeDeclared, FreezeLifted, CapabilityMinted, CapabilityRevoked),
         *(TrustInstalled, TrustClosed, ArtifactCaptured, ArtifactBound, FactsPublished),
@@ -128,6 +131,6 @@ EVENT_TYPES: dict[str, type[Event]] = {
         *(UnitLaunched, UnitRegistered, UnitStopped, UnitExited, BrokerRequested, BrokerRefused),
         *(AuthorizationDecided, ForeignEvent),
         *(ErasureRequested, ErasurePurged, ErasureRefused, HoldPlaced, HoldReleased),
-        *(ExportCreated, SampleDrawn, TokenCreated, TokenRevoked),
+        *(ExportCreated, SampleDrawn, TokenCreated, TokenRevoked, SignedOut),
     )
 }

@@ -36,3 +36,12 @@ class TokenRevoked(TokenEvent):
     type = "token.revoked"
 
     reason: Content[StrictStr] = None
+
+
+class SignedOut(TokenEvent):
+    """A console session ended early. No server takes its cookie again."""
+
+    type = "token.signed_out"
+
+    def about(self) -> str:
+        return "sign-outs"

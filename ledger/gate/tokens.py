@@ -9,7 +9,7 @@ from typing import get_args
 
 from ledger.admission.vocabulary import SURFACES, current_name
 from ledger.errors import BadInput, naming
-from ledger.events import TokenCreated, TokenRevoked
+from ledger.events import SignedOut, TokenCreated, TokenRevoked
 from ledger.events.tokens import TOKENS, Role
 from ledger.gate.controls import Names, listed
 from ledger.gate.core import Gate, label, new_id
@@ -108,6 +108,17 @@ class Tokens:
 
     def holds(self, token: Token) -> bool:
         return token in self._live().values() and not self._has_expired(token)
+
+    def _sign_out(self, token: Token, session: str) -> None:
+        gate = self._gate
+        fields = {"id": f"signed-out/{session}", "token_id": token.token_id}
+        with gate.log.transaction():
+            if not self._is_signed_out(session):
+                now = gate.log.now_in_transaction()
+                gate.log.append(gate.event(SignedOut, now, **fields, **gate.person(token.name)))
+
+    def _is_signed_out(self, session: str) -> bool:
+        return self._gate.log.find("enforced", f"signed-out/{session}") is not None
 
     def _has_expired(self, token: Token) -> bool:
         return token.expires_at is not None and token.expires_at <= self._gate.log.now()
