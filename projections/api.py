@@ -12,20 +12,36 @@ from ledger.files import StrPath
 from ledger.governance.approvals import Approval
 from ledger.log.verification import Verification
 from ledger.progress import Progress, unwatched
-from ledger.times import as_utc
+from ledger.times import as_utc, format_time
 from projections import presentation_state, queue_state, tracked
-from projections.approval_state import APPROVALS, restore
+from projections.approval_state import APPROVALS, ENFORCED, restore
 
 _TRACKED = (APPROVALS, queue_state.QUEUE, presentation_state.PRESENTATION)
 
 
 def approvals(ledger: Location = None, *, now: datetime | str | None = None) -> list[Approval]:
     """Every approval in the log, oldest first, with expiry judged at `now`."""
+    return _approvals(ledger, now, "ORDER BY opened_seq")
+
+
+def open_approvals(ledger: Location = None) -> list[Approval]:
+    """This ledger's own that are pending, or granted and unused. Ended ones cost it nothing."""
+    # The plus keeps SQLite from walking every row in order of age.
+    return _approvals(ledger, None, "WHERE open_until > '{now}' ORDER BY +opened_seq")
+
+
+def ended_approvals(ledger: Location, limit: int) -> list[Approval]:
+    """The latest of this ledger's own that are no longer open, newest first."""
+    ended = f"WHERE {ENFORCED} AND coalesce(open_until, '') <= '{{now}}'"
+    return _approvals(ledger, None, f"{ended} ORDER BY opened_seq DESC LIMIT {limit:d}")
+
+
+def _approvals(ledger: Location, now: datetime | str | None, which: str) -> list[Approval]:
     folder = folder_of(ledger)
     with folder.open(read_only=True) as log:
-        query = "SELECT state FROM approvals ORDER BY opened_seq"
-        rows = tracked.select(APPROVALS, log, folder.cache, query)
         moment = log.now() if now is None else as_utc(now)
+        query = f"SELECT state FROM approvals {which.format(now=format_time(moment))}"
+        rows = tracked.select(APPROVALS, log, folder.cache, query)
     try:
         return [restore(state).at(moment) for (state,) in rows]
     except (KeyError, TypeError, ValueError):

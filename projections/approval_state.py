@@ -1,6 +1,6 @@
 """Where each approval stands."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import takewhile
 from sqlite3 import Connection
 from typing import Any
@@ -11,10 +11,14 @@ from ledger import events
 from ledger.governance.approvals import Approval, fold
 from ledger.log.application import Log
 from ledger.log.rows import Row
+from ledger.times import format_time
 from projections.tracked import Projection
 
 _VERDICTS = (events.ApprovalGranted.type, events.ApprovalRejected.type, events.ApprovalRevoked.type)
 _TIMES = ("requested_at", "decided_at", "expires_at", "used_at")
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+ENFORCED = "stream GLOB 'enforced/*'"
 
 
 def _apply(db: Connection, log: Log, page: list[Row]) -> None:
@@ -25,10 +29,15 @@ def _apply(db: Connection, log: Log, page: list[Row]) -> None:
         )
         if approval is not None:
             db.execute(
-                "INSERT INTO approvals VALUES (?, ?, ?)"
-                " ON CONFLICT (stream) DO UPDATE SET state = excluded.state",
-                (stream, opened_at, orjson.dumps(approval)),
+                "INSERT INTO approvals VALUES (?, ?, ?, ?) ON CONFLICT (stream)"
+                " DO UPDATE SET state = excluded.state, open_until = excluded.open_until",
+                (stream, opened_at, orjson.dumps(approval), _open_until(approval)),
             )
+
+
+def _open_until(approval: Approval) -> str | None:
+    is_open = approval.capture == "enforced" and approval.status in ("pending", "granted")
+    return format_time(approval.expires_at or _NEVER) if is_open else None
 
 
 def _touched(db: Connection, page: list[Row]) -> dict[str, int]:
@@ -57,8 +66,9 @@ def restore(state: bytes) -> Approval:
 
 APPROVALS = Projection(
     name="approvals",
-    version=1,
-    columns="stream TEXT PRIMARY KEY, opened_seq INTEGER NOT NULL, state BLOB NOT NULL",
+    version=2,
+    columns="stream TEXT PRIMARY KEY, opened_seq INTEGER NOT NULL, state BLOB NOT NULL, open_until",
+    indexes=("(open_until) WHERE open_until IS NOT NULL", f"(opened_seq) WHERE {ENFORCED}"),
     types=(events.CallDecided.type, events.CallStarted.type, *_VERDICTS),
     apply=_apply,
 )

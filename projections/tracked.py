@@ -34,6 +34,8 @@ class Projection:
     types: Sequence[str]
     # Folds a page of the log's rows of those types into the table.
     apply: Callable[[Connection, Log, list[Row]], None]
+    # Each is its columns in brackets, and any WHERE.
+    indexes: Sequence[str] = ()
 
     def path(self, cache: Path) -> Path:
         return cache / f"{self.name}-{self.version}.db"
@@ -102,6 +104,10 @@ class _Tracked(SQLiteTrackingRecorder):
         return [
             *super().construct_create_table_statements(),
             f"CREATE TABLE {name} ({columns}) WITHOUT ROWID",
+            *(
+                f"CREATE INDEX {name}_{n} ON {name} {index}"
+                for n, index in enumerate(self._projection.indexes)
+            ),
             # The log's root at the tracked position: a restored log has the same seqs.
             "CREATE TABLE history (root BLOB)",
             "INSERT INTO history VALUES (NULL)",

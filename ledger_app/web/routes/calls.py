@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import StrictStr
 
-import projections
+import projections.api
 from ledger.gate.approvals import Approvals
 from ledger.gate.calls import Calls
 from ledger.gate.requests import CallRequest, Receipt, StartRequest
@@ -58,9 +58,8 @@ async def finish(call_id: str, request: Request, token: Writer) -> Response:
 async def open_approvals(request: Request, token: Reader) -> Response:
     """The requests that are pending, or granted and not yet used."""
     service = service_of(request)
-    every = await service.run(token, lambda _: projections.approvals(service.ledger))
-    ours = (one for one in every if one.capture == "enforced")
-    return answer([vars(one) for one in ours if one.status in ("pending", "granted")])
+    found = await service.run(token, lambda _: projections.api.open_approvals(service.ledger))
+    return answer(list(map(vars, found)))
 
 
 @routes.get("/approvals/{approval_id}")
