@@ -1,6 +1,8 @@
 """What differs between two statements, part by part."""
 
 from collections.abc import Iterator
+from itertools import takewhile
+from operator import eq
 from typing import Any, Literal, NamedTuple
 
 from ledger import values
@@ -16,6 +18,16 @@ class Change(NamedTuple):
 
 def changes(approved: Json | None, current: Json) -> list[Change]:
     return list(_between(_by_name(approved) if approved else {}, _by_name(current), ()))
+
+
+def alike_ends(old: str, new: str) -> tuple[int, int]:
+    """How many characters two texts share at their start, and how many more at their end."""
+    start = _alike(old, new)
+    return start, _alike(old[start:][::-1], new[start:][::-1])
+
+
+def _alike(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def _by_name(statement: Json) -> dict[tuple[str, ...], Any]:

@@ -3,8 +3,6 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import takewhile
-from operator import eq
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -245,11 +243,8 @@ def _lines(change: "Change") -> Iterator[str]:
 
 def _edit(old: str, new: str) -> str:
     """A space more or less is hard to see in two long lines, so it is named."""
-    start = _alike(old, new)
-    end = _alike(old[start:][::-1], new[start:][::-1])
+    from ledger.trust.changes import alike_ends
+
+    start, end = alike_ends(old, new)
     was, now = (json.dumps(text[start : len(text) - end]).replace(" ", "·") for text in (old, new))
     return f"at character {start + 1}, {was} became {now}"
-
-
-def _alike(one: str, other: str) -> int:
-    return sum(takewhile(bool, map(eq, one, other)))
