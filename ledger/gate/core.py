@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ledger import values
 from ledger.errors import ApprovalRequired, BadInput, NotFound, Refusal, Refused
@@ -45,6 +45,12 @@ class Controls:
         return self.terms.quorum.get(risk, 1)
 
 
+class _Known(NamedTuple):
+    controls: Controls
+    provisional: bytes | None
+    """Their event's hash, while a rollback could still give its seq to another event."""
+
+
 class Gate:
     def __init__(self, log: Log, machine: Machine, home: str, caller: str | None = None) -> None:
         """`home` is the ledger's own folder. `caller` is whom a server has authenticated."""
@@ -53,22 +59,23 @@ class Gate:
         self.machine = machine
         self.home = machine.disk.resolve(home)
         self.trust = TrustLog(log)
-        self._controls: Controls | None = None
+        self._known: _Known | None = None
 
     def controls(self) -> Controls:
         """Exact inside a transaction. Outside one, it may be out of date when it returns."""
         seq = next(iter(self.log.recorder.lookup(f"enforced/{CONTROLS_KEY}", 1)), 0)
-        controls = self._controls
-        if controls is None or controls.seq != seq:
-            controls = self._read_controls(seq)
-            # After a rollback, another event would take this seq.
-            if not self.log.recorder.uncommitted():
-                self._controls = controls
+        recorder, known = self.log.recorder, self._known
+        if known and known.controls.seq == seq and known.provisional is None:
+            return known.controls
+        leaf = recorder.stored_hashes(seq) if seq else None
+        holds = known and known.controls.seq == seq and known.provisional == leaf
+        controls = known.controls if known and holds else self._read_controls(seq)
+        self._known = _Known(controls, leaf if recorder.uncommitted() else None)
         return controls
 
     def likely_controls(self) -> Controls:
         """For work done before the lock is taken, which `controls` then confirms."""
-        return self._controls or self.controls()
+        return self._known.controls if self._known else self.controls()
 
     def call(self, call_id: str) -> Call | None:
         return self.log.replay(f"enforced/call/{label(call_id, 'call_id')}", calls.fold)
