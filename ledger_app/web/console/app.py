@@ -1,0 +1,101 @@
+"""The console as an application of its own, so that the API's routes never see its cookie."""
+
+from http import HTTPStatus
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ledger import LedgerError
+from ledger_app.web.console.drawing import link
+from ledger_app.web.console.evidence import Evidence
+from ledger_app.web.console.pages import approvals, audit, history, queue, signing_in, statements
+from ledger_app.web.console.visits import page
+from ledger_app.web.faults import Unauthenticated, answer_to
+
+_OF_THE_API = ("v1", "healthz", "openapi.json")
+_STYLE = files(__package__).joinpath("console.css").read_bytes()
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+_HTTPS_HEADERS = _HEADERS | {"Strict-Transport-Security": "max-age=31536000"}
+
+
+class Console:
+    """Middleware that answers every path but the API's."""
+
+    def __init__(self, app: ASGIApp, evidence: Evidence) -> None:
+        self._api = app
+        self._pages = FastAPI(
+            openapi_url=None,
+            redirect_slashes=False,
+            exception_handlers={
+                LedgerError: _our_error,
+                RequestValidationError: _bad_parameter,
+                HTTPException: _http_error,
+                Exception: _our_mistake,
+            },
+        )
+        self._pages.state.evidence = evidence
+        for group in (signing_in, approvals, statements, queue, history, audit):
+            self._pages.include_router(group.routes)
+        self._pages.get("/console.css")(_style)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"][1:].partition("/")[0] in _OF_THE_API:
+            await self._api(scope, receive, send)
+            return
+
+        async def guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = _HTTPS_HEADERS if scope["scheme"] == "https" else _HEADERS
+                MutableHeaders(scope=message).update(headers)
+            await send(message)
+
+        self._pages.state.service = scope["app"].state.service
+        await self._pages(scope, receive, guarded)
+
+
+async def _style() -> Response:
+    return Response(_STYLE, media_type="text/css")
+
+
+async def _fault(request: Request, status: int, cause: str) -> Response:
+    back = getattr(request.state, "back", None)
+    title = {409: "Refused", 422: "That cannot be used"}.get(status, HTTPStatus(status).phrase)
+    return await page(request, "fault", status, title=title, cause=cause, back=back)
+
+
+async def _our_error(request: Request, error: Any) -> Response:
+    if isinstance(error, Unauthenticated) and request.method == "GET":
+        wanted = link(request.scope["path"], **request.query_params)
+        return RedirectResponse(link("/sign-in", next=wanted != "/" and wanted), 303)
+    status, body = answer_to(error)
+    return await _fault(request, status, body["error"])
+
+
+async def _bad_parameter(request: Request, error: Any) -> Response:
+    causes = (f"{one['loc'][-1]}: {one['msg']}" for one in error.errors())
+    return await _fault(request, 422, "; ".join(causes))
+
+
+async def _http_error(request: Request, error: Any) -> Response:
+    response = await _fault(request, error.status_code, "there is no such page")
+    response.headers.update(error.headers or {})
+    return response
+
+
+async def _our_mistake(request: Request, _: Exception) -> Response:
+    return await _fault(request, 500, "an unexpected error; the server's log has it")

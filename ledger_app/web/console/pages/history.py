@@ -1,0 +1,48 @@
+"""The timeline, and a call's explanation."""
+
+from typing import Any, Literal
+
+from duckdb import DuckDBPyConnection
+from fastapi import APIRouter, Response
+
+import queries
+from ledger.errors import BadInput
+from ledger.events.fields import Capture
+from ledger_app.web.console.drawing import PAGE_ROWS, Paged, PageNumber
+from ledger_app.web.console.evidence import evidence_of
+from ledger_app.web.console.visits import Auditor, page
+from queries.asking import rows_of
+from queries.forensics import timeline_question
+
+routes = APIRouter()
+
+_FILTERS = ("session", "trace", "from", "to")
+_ORDERS = {"newest": "DESC", "oldest": "ASC"}
+
+
+@routes.get("/timeline")
+async def timeline(
+    visit: Auditor, order: Literal["newest", "oldest"] = "newest", number: PageNumber = 1
+) -> Response:
+    given = {name: visit.request.query_params.get(name, "").strip() for name in _FILTERS}
+    session, trace, start, end = (value or None for value in given.values())
+    shown: dict[str, Any] = {"filters": given | {"order": order}}
+    try:
+        question = timeline_question(session, trace, None, start, end)
+    except BadInput as error:
+        return await page(visit.request, "timeline", 422, **shown, entries=None, fault=str(error))
+
+    def one_page(db: DuckDBPyConnection) -> Paged[dict[str, Any]]:
+        every, way = question.ask(db), _ORDERS[order]
+        ordered = every.order(f"occurred_at {way} NULLS LAST, seq {way} NULLS LAST, type, detail")
+        rows = rows_of(ordered.limit(PAGE_ROWS, (number - 1) * PAGE_ROWS))
+        return Paged(list(rows), number, len(every))
+
+    entries = await evidence_of(visit.request).ask(one_page)
+    return await page(visit.request, "timeline", **shown, entries=entries, fault=None)
+
+
+@routes.get("/call")
+async def explanation(id: str, visit: Auditor, capture: Capture | None = None) -> Response:
+    call = await evidence_of(visit.request).ask(lambda db: queries.explain(db, id, capture=capture))
+    return await page(visit.request, "call", call=call)

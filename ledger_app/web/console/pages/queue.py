@@ -1,0 +1,23 @@
+"""The messages that wait for each agent."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+import projections
+from ledger.gate.core import Gate
+from ledger.gate.messages import Messages
+from ledger_app.web.console.drawing import PageNumber, paged
+from ledger_app.web.console.visits import Reader, page
+
+routes = APIRouter()
+
+
+@routes.get("/queue")
+async def unfinished(visit: Reader, number: PageNumber = 1) -> Response:
+    def gather(gate: Gate) -> dict[str, Any]:
+        entries = paged(projections.queue(visit.service.ledger), number)
+        messages = {one.message_id: Messages(gate).get(one.message_id) for one in entries.rows}
+        return {"entries": entries, "messages": messages}
+
+    return await page(visit.request, "queue", **await visit.read(gather))
