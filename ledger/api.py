@@ -17,6 +17,7 @@ from ledger.log.proofs import Checkpoint, ConsistencyProof, InclusionProof, as_s
 from ledger.log.signer import key_chain, verifier_key
 from ledger.log.verification import Verification
 from ledger.progress import Progress, unwatched
+from ledger.remote.address import server_named
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -32,10 +33,12 @@ if TYPE_CHECKING:
     from ledger.gate.erasure import Erasure
     from ledger.gate.guard import Context, Guard
     from ledger.gate.holds import Holds
+    from ledger.gate.hosting import UnitGate
     from ledger.gate.messages import Messages
     from ledger.gate.queue import Queue
     from ledger.gate.tokens import Tokens
     from ledger.gate.trust import Trust
+    from ledger.host.copying import Copy
     from ledger.host.custody import Anchor, Backup
     from ledger.host.launching import Stream
     from ledger.importers.importing import FileReport
@@ -46,7 +49,15 @@ class Ledger:
 
     It is at `location`, else `LEDGER_URL`, else `./.ledger`. With `create`, it is made if it
     is not there. `wait` is how many seconds a write waits for another writer.
+    A server's URL takes a `token`, else `LEDGER_TOKEN`.
     """
+
+    def __new__(cls, location: object = None, **_: Any) -> "Ledger":
+        if not server_named(location):
+            return super().__new__(cls)
+        from ledger.remote_api import RemoteLedger
+
+        return super().__new__(RemoteLedger)
 
     def __init__(
         self,
@@ -55,6 +66,7 @@ class Ledger:
         create: bool = False,
         read_only: bool = False,
         wait: float = LOCK_WAIT_SECONDS,
+        token: str | None = None,
     ) -> None:
         self._folder = locate(location)
         if create:
@@ -196,12 +208,11 @@ class Ledger:
 
         With no `command`, it is the entry's `contractEntry`. `env` names the variables to pass on.
         """
-        from ledger.gate.units import Unit
         from ledger.host.launching import running
 
         folder = None if artifact is None else str(artifact)
         names = [env] if isinstance(env, str) else env
-        unit = Unit(self._gate, entry, artifact=folder, command=command, env=names)
+        unit = self._unit(entry, artifact=folder, command=command, env=names)
         return running(unit, unit.command, unit.env, stdin=stdin, stdout=stdout)
 
     def guard(
@@ -302,6 +313,12 @@ class Ledger:
 
         return back_up(self._log, self._folder, out, with_keys, force)
 
+    def copy(self, to: StrPath, *, progress: Progress = unwatched) -> "Copy":
+        """Copy it to a folder or a database, or bring an earlier copy up to date, and verify."""
+        from ledger.host.copying import copy
+
+        return copy(self._log, self._folder, locate(to), progress)
+
     def verify(
         self,
         *,
@@ -335,6 +352,11 @@ class Ledger:
         from ledger.host.machine import LocalMachine
 
         return Gate(self._log, LocalMachine(), str(self._folder.path))
+
+    def _unit(self, entry: str, **launch: Any) -> "UnitGate":
+        from ledger.gate.units import Unit
+
+        return Unit(self._gate, entry, **launch)
 
     def _can_sign(self) -> bool:
         return not self._read_only and self._folder.keys.can_sign()

@@ -16,6 +16,7 @@ import orjson
 
 from ledger.errors import BadInput
 
+LABEL_CHARS_MAX = 512
 NESTING_MAX = 128
 INTEGER_DIGITS_MAX = 4000
 NOT_JSON = "not valid JSON"

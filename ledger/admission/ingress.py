@@ -14,7 +14,8 @@ from ledger.admission.vocabulary import (
     TRIGGERS,
 )
 from ledger.errors import Refusal
-from ledger.events.fields import LABEL_CHARS_MAX, Authority
+from ledger.events.fields import Authority
+from ledger.values import LABEL_CHARS_MAX
 
 _SPEAKS_OF_AUTHORITY = re.compile(r"\W*(authority|trust)([\W_]*(class|level))?\W*", re.IGNORECASE)
 _REFS = (

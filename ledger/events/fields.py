@@ -18,8 +18,7 @@ from pydantic import (
 
 from ledger.errors import BadInput
 from ledger.times import as_utc, parse_duration
-
-LABEL_CHARS_MAX = 512
+from ledger.values import LABEL_CHARS_MAX
 
 Capture = Literal["enforced", "observed", "imported", "inferred"]
 ActorKind = Literal["human", "agent", "service", "rule"]

@@ -6,11 +6,11 @@ from datetime import datetime
 from ledger.errors import BadInput, Conflict
 from ledger.events import HoldPlaced, HoldReleased
 from ledger.events.erasure import HOLDS
-from ledger.events.fields import LABEL_CHARS_MAX
 from ledger.gate.controls import Names, listed
 from ledger.gate.core import Gate, label
 from ledger.governance import holds
 from ledger.governance.holds import Reach
+from ledger.values import LABEL_CHARS_MAX
 
 
 @dataclass(frozen=True)

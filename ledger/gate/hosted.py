@@ -1,21 +1,31 @@
 """The gate for a host that only calls us before and after a tool, and knows it by its own id."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from ledger import values
+from ledger.admission import ingress as admission
 from ledger.admission.envelope import Envelope, Ingress
-from ledger.admission.vocabulary import Context, Surface
-from ledger.events import ApprovalGranted, CallDecided, CallRequested, CallStarted, MessageAdmitted
+from ledger.admission.vocabulary import DEFAULT_AUTHORITY, SURFACES, Context, Surface
+from ledger.errors import BadInput, Refusal
+from ledger.events import (
+    ApprovalGranted,
+    CallDecided,
+    CallRequested,
+    CallStarted,
+    Event,
+    MessageAdmitted,
+)
 from ledger.events.calls import CallEvent, native_key
 from ledger.events.messages import admission_id, session_key
 from ledger.gate import proposing, receipts, starting
-from ledger.gate.assessing import Assessment, under_lock
-from ledger.gate.core import Gate, label, new_id
+from ledger.gate.assessing import Assessment, judge, under_lock
+from ledger.gate.core import Gate, label, new_id, refused
+from ledger.gate.hosting import Before
 from ledger.gate.messages import admission_fields
-from ledger.gate.proposing import Decision
 from ledger.gate.requests import CallRequest, Receipt
+from ledger.governance.calls import denial
 
 # Hosts reuse ids across sessions, and some within one.
 _SAME_ID_MAX = 100
@@ -28,15 +38,11 @@ _RAN = ("ok", "error")
 _NEVER_RAN = ("denied", "rejected")
 
 
-class Before(NamedTuple):
-    decision: Decision
-    # The call has not started: the host is to put its own prompt to the user.
-    ask_user: bool
-
-
 class HostedCalls:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, surfaces: Collection[str] = SURFACES) -> None:
+        """What comes in by a way that is not among `surfaces` is only hearsay."""
         self._gate = gate
+        self._closed = {surface for surface, _ in _WAYS_IN.values() if surface not in surfaces}
 
     @property
     def os_user(self) -> str:
@@ -44,27 +50,55 @@ class HostedCalls:
 
     def told(self, prompt: Mapping[str, Any], *, observing: bool = False) -> None:
         """Admit what the host has already put before its agent, so it is not queued."""
-        gate, (surface, context) = self._gate, _WAYS_IN[prompt["origin"]["kind"]]
-        ingress = Ingress(surface=surface, context=context)
-        fields = admission_fields(gate, *Envelope.read(prompt, ingress), ingress)
+        gate, origin = self._gate, prompt.get("origin")
+        if not isinstance(origin, Mapping) or origin.get("kind") not in list(_WAYS_IN):
+            raise BadInput(f"origin.kind: should be {' or '.join(_WAYS_IN)}")
+        surface, context = _WAYS_IN[origin["kind"]]
+        ingress, observing = (
+            Ingress(surface=surface, context=context),
+            observing or surface in self._closed,
+        )
+        # What the runtime passes on from a channel has only that channel's authority.
+        passed_on = {"authority_class": DEFAULT_AUTHORITY.get(str(origin.get("subsystem")))}
+        envelope, rest = Envelope.read({**passed_on, **prompt}, ingress)
+        if refusal := admission.refusal(envelope, rest, ingress):
+            raise BadInput(refusal.message)
+        fields = admission_fields(gate, envelope, rest, ingress)
         fields |= {"capture": "observed" if observing else "enforced", "os_user": self.os_user}
         with gate.log.transaction():
             gate.log.append(gate.event(MessageAdmitted, gate.log.now_in_transaction(), **fields))
 
     def cause(self, session_id: str | None, turn_id: str | None, observing: bool) -> str | None:
         """The session's latest message, of this turn if the host names turns."""
-        log, capture = self._gate.log, "observed" if observing else "enforced"
-        key = f"{capture}/{session_key(session_id or '')}"
-        for seq in log.recorder.lookup(key, _SAME_ID_MAX):
+        log, key = self._gate.log, session_key(session_id or "")
+        wanted = "observed" if observing else "enforced"
+        captures = {wanted, "observed"} if self._closed else {wanted}
+        seqs = [
+            seq for one in captures for seq in log.recorder.lookup(f"{one}/{key}", _SAME_ID_MAX)
+        ]
+        for seq in sorted(seqs, reverse=True):
             event = log.record(seq).event
             if isinstance(event, MessageAdmitted) and turn_id in (None, event.turn_id):
-                return event.message_id
+                if event.capture == wanted and self._is_callers(event):
+                    return event.message_id
+                # An earlier prompt must not lend its authority to one that could not be admitted.
+                if event.delivery_surface in self._closed and self._is_callers(event):
+                    return None
         return None
 
     def before(self, request: Mapping[str, Any], *, can_prompt: bool = False) -> Before:
         """`Calls.attempt`. With `can_prompt`, the policy may leave the approval to the host."""
         decided = starting.attempt(self._gate, CallRequest.read(request, {}), can_prompt)
-        return Before(Decision.of(decided), decided.capture == "inferred")
+        return Before(decided.call_id, decided.reason, decided.capture == "inferred")
+
+    def go_on(self, call_id: str, request: Mapping[str, Any]) -> None:
+        """A started call's later round needs no second approval, but any deny since stops it."""
+        gate = self._gate
+        found, _ = proposing.survey(gate, CallRequest.read(request, {}))
+        verdict, _ = under_lock(gate, found, lambda found, now: judge(gate, found, now))
+        if verdict.action == "deny":
+            why = Refusal(denial(verdict.rule), f"{verdict.reason} (rule {verdict.rule})")
+            raise refused(call_id, "continue", why)
 
     def observe(self, request: Mapping[str, Any]) -> str:
         """Record the call as hearsay, with what the policy would have decided. Returns its id."""
@@ -106,7 +140,9 @@ class HostedCalls:
         places = [(capture, "started") for capture in _CAPTURES] + [("inferred", "decided")]
         with log.transaction():
             records = (log.find(capture, f"{call_id}/{step}") for capture, step in places)
-            events = (record.event for record in records if record)
+            events = (
+                record.event for record in records if record and self._is_callers(record.event)
+            )
             event = next((event for event in events if isinstance(event, CallEvent)), None)
             return self._record(event, read, args)
 
@@ -145,9 +181,14 @@ class HostedCalls:
         ]
         for _, seq in sorted(ranked, reverse=True):
             event = log.record(seq).event
-            if isinstance(event, CallEvent) and event.session_id == (session_id or None):
+            is_ours = event.session_id == (session_id or None) and self._is_callers(event)
+            if isinstance(event, CallEvent) and is_ours:
                 return event
         return None
+
+    def _is_callers(self, event: Event) -> bool:
+        """Behind a server, one host's ids say nothing about another's calls and messages."""
+        return self._gate.caller in (None, event.via)
 
     def _record(self, event: CallEvent | None, receipt: Receipt, args: Any) -> bool:
         if event is None:

@@ -1,16 +1,15 @@
 """The leave to act for a unit, asked anew for each of its requests to the broker."""
 
 from collections.abc import Callable
-from typing import Literal, cast
+from typing import cast
 
 from ledger.errors import Refusal, Refused
 from ledger.events import BrokerRefused, BrokerRequested, Event
 from ledger.gate.core import Gate, label
+from ledger.gate.hosting import Capability
 from ledger.trust import admitting, documents
 from ledger.trust.documents import Json
 from ledger.trust.state import Statement, TrustState
-
-Capability = Literal["http", "read"]
 
 _KINDS = {"http": ("Http", "DestinationDenied"), "read": ("Files", "FileDenied")}
 

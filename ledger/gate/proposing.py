@@ -182,6 +182,9 @@ def waiting_twin(gate: Gate, found: Assessment, now: datetime) -> Call | None:
         assert isinstance(event, CallDecided)
         if event.expires_at and event.expires_at <= now:
             break
+        # The same path on another token's host is another file.
+        if event.via != gate.caller:
+            continue
         if event.binding_key and Call(event).bound().first_change(bound) is None:
             call = gate.known_call(event.call_id)
             same_task = event.task_id == found.subject.task_id or not event.capability_id

@@ -31,18 +31,22 @@ class _Request(BaseModel):
 
     @classmethod
     def read(cls, given: Given, more: Mapping[str, Any]) -> Self:
+        return validated(cls, cls.plain(given, more))
+
+    @staticmethod
+    def plain(given: Given, more: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields as JSON, not yet checked."""
         if given is not None and not isinstance(given, Mapping):
             raise BadInput("give one JSON object")
         fields = {**(given or {}), **more}
         if isinstance(fields.get("workdir"), os.PathLike):
             fields["workdir"] = os.fspath(fields["workdir"])
         # Hosts write null or "" for what they do not have.
-        present = {
+        return {
             name: value
             for name, value in values.exact(fields).items()
             if value is not None and (value != "" or name in ("args", "result"))
         }
-        return validated(cls, present)
 
 
 class StartRequest(_Request):

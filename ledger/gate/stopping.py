@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ledger.events import UnitLaunched, UnitRegistered, UnitStopped
 from ledger.events.trust import RUNNING
 from ledger.gate.core import Gate
+from ledger.gate.machine import Machine
 
 STOP_SECONDS = 5.0
 STOPS_AT_ONCE = 4
@@ -47,10 +48,23 @@ def stop_units(gate: Gate, cause_seq: int, references: Sequence[str] | None) -> 
 
 
 def stop_unit(gate: Gate, launched: UnitLaunched, process: str, cause_seq: int) -> Stop:
+    # A client may name any process, so none is signalled on its word.
+    if launched.via:
+        failure: str | None = f"it runs on {launched.via}'s host, which is to stop it"
+    else:
+        failure = stop_process(gate.machine, process)
+    return record_stop(gate, launched, failure, cause_seq)
+
+
+def stop_process(machine: Machine, process: str) -> str | None:
+    """None once its exit has been seen; otherwise why that is not confirmed."""
     try:
-        failure = gate.machine.stop(process, STOP_SECONDS)
+        return machine.stop(process, STOP_SECONDS)
     except OSError as error:
-        failure = str(error)
+        return str(error)
+
+
+def record_stop(gate: Gate, launched: UnitLaunched, failure: str | None, cause_seq: int) -> Stop:
     stop = Stop(launched.unit_id, launched.entry, failure is None, failure)
     with gate.log.transaction():
         now = gate.log.now_in_transaction()

@@ -74,7 +74,7 @@ class Trust:
         gate, person, read = (
             self._gate,
             self._gate.person(who),
-            _read(policy, documents.read_policy),
+            read_document(policy, documents.read_policy),
         )
         with gate.log.transaction():
             text = documents.as_text(read)
@@ -131,7 +131,7 @@ class Trust:
     ) -> Admission:
         """Approve exactly the statement that was reviewed, if it is still the current one."""
         gate, person = self._gate, self._gate.person(who)
-        expected = Statement(_read(statement, documents.read_statement))
+        expected = Statement(read_document(statement, documents.read_statement))
         entry = expected.assignment["entry"]
         about = {"entry": entry, "artifact_digest": expected.artifact_digest}
         with gate.log.transaction():
@@ -184,7 +184,7 @@ class Trust:
         return gate.trust.append(gate.event(kind, gate.log.now_in_transaction(), **who, **fields))
 
 
-def _read(given: Document, read: Any) -> Json:
+def read_document(given: Document, read: Any) -> Json:
     if isinstance(given, Mapping):
         return dict(read(given))
     # Indenting can make a file several times the size of what it holds.

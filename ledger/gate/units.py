@@ -3,6 +3,7 @@
 import posixpath
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, NoReturn, cast
 
@@ -25,6 +26,9 @@ from ledger.trust import admitting, documents
 from ledger.trust.documents import Binding, Json
 from ledger.trust.state import LAUNCH, Statement, TrustState
 
+# The refusals for which an operator also stops the unit.
+STOPS = ("Revoked", "Closed")
+
 
 class Unit:
     """Making one measures the artifact. `launch` then records the leave to start it, or refuses.
@@ -43,17 +47,12 @@ class Unit:
         env: Iterable[str] = (),
         observe: bool = False,
     ) -> None:
-        self.unit_id, self.entry, self.observe = new_id("unit"), label(entry, "entry", 200), observe
-        if isinstance(command, str) or not all(
-            isinstance(w, str) and "\0" not in w for w in command
-        ):
-            raise BadInput("command: should be a list of words, each of them text")
-        self._gate, self.command = gate, tuple(values.exact(list(command), "command"))
+        self.entry, self.command, self.env = read_launch(entry, command, env)
+        self._gate, self.unit_id, self.observe, self._process = gate, new_id("unit"), observe, ""
         state = gate.trust.state()
-        self.folder, self.digest = _measured(gate, state, self.entry, artifact)
+        self.folder, self.digest = self._measure(state, artifact)
         self.assignment = _assigned(state, self.entry, self.digest)
         bound = state.bindings.get(self.entry)
-        self.env, self._process = sorted({label(name, "env", 200) for name in env}), ""
         pins = bool(self.command or self.env)
         self._services = sorted({*(bound.services if bound else ()), *([entry] if pins else ())})
         self._own: dict[tuple[str, str], list[Json]] = {}
@@ -114,8 +113,7 @@ class Unit:
             self._gate.log.append(self._event(UnitRegistered, process=process))
         if cause := self._stop_cause():
             stopping.stop_unit(self._gate, self._launched, process, cause)
-            reason = "Closed" if cause == self._gate.trust.state().closed else "Revoked"
-            raise refused(f"launch {self.entry}", Refusal(reason, "it was stopped as it started"))
+            raise stopped_at_start(self.entry, self._stop_reason(cause))
 
     def stop_if_overdue(self) -> bool:
         """Poll this. Whoever revokes stops the unit, unless they die first or cannot reach it."""
@@ -133,13 +131,27 @@ class Unit:
 
     def present(self, projection: str, facts: Mapping[str, Any]) -> None:
         """Publish one view of the entry's, from operation to value. Expose it only after this."""
-        held = [{"service": self.entry, "operation": name, "value": v} for name, v in facts.items()]
-        given = {"projection": projection, "view": self.entry, "values": held}
-        read = documents.read_publication(given)["values"]
         with self._lock:
-            if not values.same(self._own.get((projection, self.entry)), read):
-                self._own[projection, self.entry], self._standing = read, None
+            self._hold(projection, facts)
             self.standing()
+
+    def publish(self, views: Mapping[str, Mapping[str, Any]]) -> None:
+        """Several views, by projection. It returns only if the log now holds exactly these."""
+        for projection, facts in views.items():
+            # A view may conflict only until the next is given, so the last word is `standing`'s.
+            with suppress(Refused):
+                self.present(projection, facts)
+        self.standing()
+        state = self._gate.trust.state()
+        for projection, facts in () if self.observe else views.items():
+            held = state.views.get((projection, self.entry), ())
+            if not values.same({fact["operation"]: fact["value"] for fact in held}, facts):
+                # A unit that may no longer run publishes nothing.
+                refusal = admitting.refuse_call(state, self.entry)
+                reason = (
+                    refusal.reason if refusal and refusal.reason in STOPS else "UnknownArtifact"
+                )
+                raise Refused(f"cannot publish: {self.entry} may no longer run", reason)
 
     def standing(self) -> dict[str, Any]:
         """The fields that tie a proposed call to this very unit. Ask anew for each call."""
@@ -158,6 +170,16 @@ class Unit:
             fields["statement_digest"] = statement.digest if statement else "unassigned"
             self._standing = state, fields
             return fields
+
+    def _measure(self, state: TrustState, artifact: str | None) -> tuple[str | None, str | None]:
+        return _measured(self._gate, state, self.entry, artifact)
+
+    def _hold(self, projection: str, facts: Mapping[str, Any]) -> None:
+        held = [{"service": self.entry, "operation": name, "value": v} for name, v in facts.items()]
+        given = {"projection": projection, "view": self.entry, "values": held}
+        read = documents.read_publication(given)["values"]
+        if not values.same(self._own.get((projection, self.entry)), read):
+            self._own[projection, self.entry], self._standing = read, None
 
     def _statement(self, state: TrustState) -> Statement | None:
         assignment = _assigned(state, self.entry, self.digest)
@@ -190,7 +212,7 @@ class Unit:
             for key, facts in self._own.items()
             if not is_published(gate.trust.state(), *key, facts)
         ]
-        for key in self._own.keys() - self._owned.keys():
+        for key in self._views_to_own(stale) - self._owned.keys():
             try:
                 self._owned[key] = View(gate, *key)
             except Refused:
@@ -201,6 +223,9 @@ class Unit:
         presenting.bind(gate, Binding(entry=self.entry, **artifact, services=services))
         for key in stale:
             presenting.publish(gate, *key, self._own[key])
+
+    def _views_to_own(self, stale: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
+        return set(self._own)
 
     def _note_facts(self) -> None:
         for (projection, view), facts in self._own.items():
@@ -216,6 +241,9 @@ class Unit:
         references = {*(self._launched.references or ()), *(current.references if current else ())}
         causes = [state.closed or 0, *(state.revoked.get(name, 0) for name in references)]
         return max(causes) if max(causes) > self._launched_seq and not self.observe else None
+
+    def _stop_reason(self, cause: int) -> str:
+        return "Closed" if cause == self._gate.trust.state().closed else "Revoked"
 
     def _program(self) -> list[str]:
         """The command up to the first word that is in the artifact; all of it if none is."""
@@ -265,6 +293,19 @@ class Unit:
         fields |= {} if kind is TrustRefused else {"unit_id": self.unit_id}
         now = gate.log.now_in_transaction()
         return gate.event(kind, now, **gate.account(), entry=self.entry, capture=capture, **fields)
+
+
+def read_launch(
+    entry: str, command: Sequence[str], env: Iterable[str]
+) -> tuple[str, tuple[str, ...], list[str]]:
+    if isinstance(command, str) or not all(isinstance(w, str) and "\0" not in w for w in command):
+        raise BadInput("command: should be a list of words, each of them text")
+    words = tuple(values.exact(list(command), "command"))
+    return label(entry, "entry", 200), words, sorted({label(name, "env", 200) for name in env})
+
+
+def stopped_at_start(entry: str, reason: str) -> Refused:
+    return refused(f"launch {entry}", Refusal(reason, "it was stopped as it started"))
 
 
 def _assigned(state: TrustState, entry: str, digest: str | None) -> Json | None:

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 from ledger import values
 from ledger.errors import BadInput, LedgerError, Refusal, Refused
-from ledger.gate.permits import Capability
-from ledger.gate.units import Unit
+from ledger.gate.hosting import Capability, UnitGate
 from ledger.host import fetching
 from ledger.trust.documents import Json
 
@@ -27,7 +26,7 @@ _T = TypeVar("_T")
 
 
 @contextmanager
-def serving(unit: Unit, channel: socket.socket) -> Iterator[None]:
+def serving(unit: UnitGate, channel: socket.socket) -> Iterator[None]:
     """Answer the unit's requests, one at a time and in order."""
     server = threading.Thread(target=_serve, args=(unit, channel), daemon=True)
     server.start()
@@ -38,7 +37,7 @@ def serving(unit: Unit, channel: socket.socket) -> Iterator[None]:
         server.join()
 
 
-def _serve(unit: Unit, channel: socket.socket) -> None:
+def _serve(unit: UnitGate, channel: socket.socket) -> None:
     try:
         with suppress(ConnectionError), channel.makefile("rb") as lines:
             while line := lines.readline(LINE_BYTES_MAX + 1):
@@ -51,7 +50,7 @@ def _serve(unit: Unit, channel: socket.socket) -> None:
         channel.shutdown(socket.SHUT_RDWR)
 
 
-def _answer(unit: Unit, line: bytes) -> Json:
+def _answer(unit: UnitGate, line: bytes) -> Json:
     request: Json = {}
     try:
         request = _parsed(line)
@@ -90,7 +89,7 @@ def _asked(request: Json) -> tuple[Capability, str, str]:
     return request["capability"], request["grant"], request[target]
 
 
-def _granted(unit: Unit, capability: Capability, grant_id: str, target: str) -> Json:
+def _granted(unit: UnitGate, capability: Capability, grant_id: str, target: str) -> Json:
     grant, seq = unit.permits.permit(capability, grant_id, target)
     answer: Json = {}
     try:
@@ -105,7 +104,7 @@ def _granted(unit: Unit, capability: Capability, grant_id: str, target: str) -> 
     return answer | {"body": body.decode(errors="replace")}
 
 
-def _secrets(unit: Unit, used: Json) -> list[bytes]:
+def _secrets(unit: UnitGate, used: Json) -> list[bytes]:
     """Servers quote a key that they reject, and usually without its scheme."""
     grants = [used, *(unit.assignment or {})["grants"]]
     held = (os.environ.get(grant["credential"], "") for grant in grants if "credential" in grant)

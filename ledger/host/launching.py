@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from ledger.errors import BadInput, LedgerError, Refusal, StoreUnavailable
+from ledger.errors import BadInput, LedgerError, Refusal
+from ledger.gate.hosting import UnitGate
 from ledger.gate.stopping import STOP_SECONDS
-from ledger.gate.units import Unit
 from ledger.host import broker, processes, sandbox
 
 Stream = int | IO[Any] | None
@@ -23,6 +23,7 @@ Stream = int | IO[Any] | None
 _POLL_SECONDS = 0.25
 # Bytecode written beside the code would change the artifact's digest.
 _NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
+_OURS = frozenset({"LEDGER_TOKEN", "LEDGER_TOKEN_FILE"})
 _MINIMUM = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
 _INTERPRETERS = {".py": sys.executable, ".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "sh"}
 
@@ -35,7 +36,7 @@ class _Start(NamedTuple):
 
 @contextmanager
 def running(
-    unit: Unit,
+    unit: UnitGate,
     command: Sequence[str] = (),
     env: Iterable[str] = (),
     *,
@@ -51,6 +52,8 @@ def running(
         raise BadInput("a unit runs only with the command and variables that it was made with")
     if unit.assignment is None and not unit.observe:
         unit.launch()  # Refuses, with the cause.
+    for name in _OURS.intersection(unit.env):
+        raise BadInput(f"env: {name} lets its holder write to the ledger, so no unit may see it")
     start = _prepared(unit)
     ours, theirs = socket.socketpair()
     with ours, theirs, ExitStack() as stack:
@@ -72,11 +75,12 @@ def running(
         yield child
 
 
-def _prepared(unit: Unit) -> _Start:
+def _prepared(unit: UnitGate) -> _Start:
     words = list(unit.command) or _contract_command(unit)
     workdir = None if unit.command else unit.folder
     if unit.observe:
-        return _Start(words, os.environ | _NO_BYTECODE, workdir)
+        inherited = {name: text for name, text in os.environ.items() if name not in _OURS}
+        return _Start(words, inherited | _NO_BYTECODE, workdir)
     # By the host's PATH, which the unit does not get.
     if not (program := shutil.which(words[0])):
         raise BadInput(f"cannot start {words[0]!r:.200}: there is no such program")
@@ -95,7 +99,7 @@ def _prepared(unit: Unit) -> _Start:
     return _Start(words, _MINIMUM | passed | _NO_BYTECODE, workdir)
 
 
-def _contract_command(unit: Unit) -> list[str]:
+def _contract_command(unit: UnitGate) -> list[str]:
     named = (unit.assignment or {}).get("contractEntry")
     if not named or not unit.folder:
         raise BadInput(f"the trust policy gives {unit.entry} no contractEntry, so name a command")
@@ -132,12 +136,12 @@ def _spawn(
 
 
 @contextmanager
-def _watched(unit: Unit, child: subprocess.Popen[bytes]) -> Iterator[None]:
+def _watched(unit: UnitGate, child: subprocess.Popen[bytes]) -> Iterator[None]:
     done = threading.Event()
 
     def watch() -> None:
         while not done.wait(_POLL_SECONDS) and child.poll() is None:
-            with suppress(StoreUnavailable):
+            with suppress(LedgerError):
                 unit.stop_if_overdue()
         # What a unit leaves behind, no revocation could find.
         with suppress(ProcessLookupError, PermissionError):
@@ -152,7 +156,7 @@ def _watched(unit: Unit, child: subprocess.Popen[bytes]) -> Iterator[None]:
         watcher.join()
 
 
-def _record_exit(unit: Unit, child: subprocess.Popen[bytes]) -> None:
+def _record_exit(unit: UnitGate, child: subprocess.Popen[bytes]) -> None:
     try:
         unit.exited(child.wait(STOP_SECONDS))
     except subprocess.TimeoutExpired:

@@ -4,11 +4,14 @@ import os
 import pwd
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from ledger.gate.machine import Snapshot
-from ledger.governance.classification import Disk
 from ledger.host.disk import LocalDisk, MomentaryDisk
 from ledger.host.git_state import file_version, git_state
+
+if TYPE_CHECKING:
+    from ledger.gate.machine import Snapshot
+    from ledger.governance.classification import Disk
 
 
 class LocalMachine:
@@ -16,7 +19,7 @@ class LocalMachine:
         self._home = LocalDisk().home
 
     @property
-    def disk(self) -> Disk:
+    def disk(self) -> "Disk":
         return MomentaryDisk(self._home)
 
     @property
@@ -39,12 +42,12 @@ class LocalMachine:
         found = file_version(path)
         return (found[0].commit, found[0].dirty, found[1]) if found else (None, None, None)
 
-    def snapshot(self, paths: Sequence[str], name: str, exclude: str) -> Sequence[Snapshot]:
+    def snapshot(self, paths: Sequence[str], name: str, exclude: str) -> "Sequence[Snapshot]":
         from ledger.host import snapshots
 
         return snapshots.take(paths, name, [exclude])
 
-    def restore(self, snapshot: Snapshot, exclude: str) -> list[str]:
+    def restore(self, snapshot: "Snapshot", exclude: str) -> list[str]:
         from ledger.host import snapshots
 
         return snapshots.restore(snapshots.Snapshot(*snapshot), [exclude])

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ledger.files import Document, Unreadable
-from ledger.importers.base import Finding, Ignored, Importer, label
-from ledger.importers.claude_code_text import ending, is_notification, origin
+from ledger.importers.base import Finding, Ignored, Importer
+from ledger.importers.claude_code_authors import is_notification, origin
+from ledger.importers.claude_code_text import ending
 from ledger.importers.commits import CommitWatch
-from ledger.importers.loose import blocks, instant, members, string, texts
+from ledger.importers.loose import blocks, instant, label, members, string, texts
 from ledger.importers.sighting import Sighting, fingerprint
 
 NAME = "claude-code"

@@ -8,12 +8,21 @@ from typing import Any
 
 from ledger.events import CallRequested
 from ledger.files import Document, Unreadable
-from ledger.importers.base import Finding, Ignored, Importer, label
+from ledger.importers.base import Finding, Ignored, Importer
 from ledger.importers.codex_output import cell, read_output
 from ledger.importers.codex_sessions import Lineage
 from ledger.importers.commits import CommitWatch
-from ledger.importers.loose import instant, members, nested_json, outside_tags, string, texts
-from ledger.importers.sighting import Origin, Sighting, fingerprint
+from ledger.importers.loose import (
+    Origin,
+    instant,
+    label,
+    members,
+    nested_json,
+    outside_tags,
+    string,
+    texts,
+)
+from ledger.importers.sighting import Sighting, fingerprint
 
 NAME = "codex"
 

@@ -10,8 +10,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from ledger.events.fields import is_commit_hash
-from ledger.importers.base import label
-from ledger.importers.loose import members, string
+from ledger.importers.loose import label, members, string
 
 # Where ids hold no time: the copy is written in one burst, so a pause this long ends it.
 REPLAY_PAUSE = timedelta(seconds=1)

@@ -11,8 +11,8 @@ from ledger import values
 from ledger.events import CallDecided
 from ledger.events.fields import Action, cited_commits, is_commit_hash
 from ledger.files import Document, Unreadable
-from ledger.importers.base import Finding, Ignored, Importer, label
-from ledger.importers.loose import blocks, instant, members, nested_json, string
+from ledger.importers.base import Finding, Ignored, Importer
+from ledger.importers.loose import blocks, instant, label, members, nested_json, string
 from ledger.importers.sighting import fingerprint
 
 NAME = "governance"

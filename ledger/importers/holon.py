@@ -11,10 +11,10 @@ from ledger.events import CallFinished, CallRequested, ForeignEvent, MessageAdmi
 from ledger.events.fields import Outcome
 from ledger.events.messages import admission_id
 from ledger.files import Document, Unreadable
-from ledger.importers.base import Finding, Ignored, Importer, label
+from ledger.importers.base import Finding, Ignored, Importer
 from ledger.importers.holon_index import Index, Parts, subject
 from ledger.importers.holon_records import Item, is_page, item, unpaged, word
-from ledger.importers.loose import exit_code, instant, members, string
+from ledger.importers.loose import exit_code, instant, label, members, string
 
 NAME = "holon"
 # An event that leaves out a command's input shows the command under these.

@@ -11,8 +11,8 @@ from typing import Any, Literal
 from ledger import values
 from ledger.errors import BadInput
 from ledger.events import Event, ForeignEvent
-from ledger.importers.base import label
 from ledger.importers.holon_records import Item, item, unpaged
+from ledger.importers.loose import label
 
 Topic = Literal["message", "tool"]
 # By the kind of record that gave them: its time and its fields.

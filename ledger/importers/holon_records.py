@@ -9,8 +9,7 @@ from ledger import values
 from ledger.admission.vocabulary import current_name
 from ledger.errors import BadInput
 from ledger.files import Document, InputFile, Unreadable
-from ledger.importers.base import label
-from ledger.importers.loose import members, nested_json
+from ledger.importers.loose import label, members, nested_json
 from ledger.importers.sighting import fingerprint
 
 Shape = Literal["stream", "message", "tool", "queue_entry", "stored"]

@@ -2,11 +2,14 @@
 
 import re
 from datetime import datetime
-from typing import Any
+from hashlib import sha256
+from typing import Any, Literal
 
 from ledger import values
 from ledger.errors import BadInput
 from ledger.times import as_utc
+
+Origin = Literal["operator", "system", "task", "channel"]
 
 _OPENING_TAG = re.compile(r"\s*<([\w-]+)(?:\s[^<>]*)?>")
 
@@ -17,6 +20,17 @@ def members(value: object) -> dict[str, Any]:
 
 def string(value: object) -> str:
     return value if isinstance(value, str) else ""
+
+
+def label(value: object) -> str | None:
+    """Whatever a log used as an id or a name, in a form that an event accepts."""
+    if value is None or value == "" or isinstance(value, dict | list):
+        return None
+    text = str(value).replace("\0", "\\0")
+    if len(text) <= values.LABEL_CHARS_MAX // 2:
+        return text
+    # Half the limit leaves room for a prefix; the digest keeps two long ids apart.
+    return f"{text[:200]}~{sha256(text.encode()).hexdigest()[:32]}"
 
 
 def instant(value: object) -> datetime | None:

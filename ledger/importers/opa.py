@@ -8,8 +8,8 @@ from ledger import values
 from ledger.events import CallDecided, CallRequested, Event, ForeignEvent
 from ledger.events.fields import Action
 from ledger.files import Document, Unreadable
-from ledger.importers.base import Finding, Ignored, Importer, label
-from ledger.importers.loose import blocks, instant, members, string
+from ledger.importers.base import Finding, Ignored, Importer
+from ledger.importers.loose import blocks, instant, label, members, string
 from ledger.importers.sighting import fingerprint
 
 NAME = "opa"

@@ -13,7 +13,8 @@ from ledger.errors import BadInput
 from ledger.events import CallFinished, CallRequested
 from ledger.events.fields import is_commit_hash
 from ledger.files import Document
-from ledger.importers.base import Finding, Ignored, Importer, label
+from ledger.importers.base import Finding, Ignored, Importer
+from ledger.importers.loose import label
 from ledger.importers.spans import Span, is_otlp, spans_in
 
 # The attributes that may hold each fact, the standard one first.

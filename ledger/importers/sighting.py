@@ -8,15 +8,13 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from ledger.admission.vocabulary import DEFAULT_AUTHORITY
 from ledger.events import CallFinished, CallRequested, CommitCreated, MessageAdmitted
 from ledger.events.fields import ActorKind, Outcome
 from ledger.events.messages import admission_id
-from ledger.importers.base import label
-
-Origin = Literal["operator", "system", "task", "channel"]
+from ledger.importers.loose import Origin, label
 
 _KINDS = {"operator": "operator_prompt", "channel": "channel_event", "system": "internal_followup"}
 # `call_0`, `functions.Bash:0`: some providers count calls from zero in every session.

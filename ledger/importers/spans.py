@@ -13,7 +13,8 @@ from typing import Any
 from ledger import values
 from ledger.events.fields import normal_span_id, normal_trace_id
 from ledger.files import Document, Unreadable
-from ledger.importers.base import Ignored, label
+from ledger.importers.base import Ignored
+from ledger.importers.loose import label
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _INTEGER = re.compile(r"-?[0-9]{1,20}")

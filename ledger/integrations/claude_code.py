@@ -8,14 +8,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ledger import values
-from ledger.admission.vocabulary import DEFAULT_AUTHORITY
-from ledger.api import Ledger
 from ledger.errors import BadInput, Conflict, Refused, naming
-from ledger.gate.hosted import HostedCalls
-from ledger.importers import claude_code_text
-from ledger.importers.base import label
-from ledger.importers.loose import exit_code, members, string
+from ledger.gate.hosting import CallGate
+from ledger.importers import claude_code_authors
+from ledger.importers.loose import exit_code, label, members, string
 from ledger.integrations import messages, reports
+from ledger.integrations.gates import open_gate
 
 NAME = "claude-code"
 LOCK_WAIT_SECONDS = 8.0
@@ -32,6 +30,7 @@ class Options(NamedTuple):
     ledger: str | None = None
     actor: str | None = None
     on_behalf_of: str | None = None
+    token_file: str | None = None
 
 
 class Answer(NamedTuple):
@@ -48,11 +47,8 @@ class Hook(NamedTuple):
     body: bytes
     given: dict[str, Any]
     options: Options
-    ledger: Ledger
-
-    @property
-    def calls(self) -> HostedCalls:
-        return HostedCalls(self.ledger._gate)
+    calls: CallGate
+    location: str
 
 
 def answer(body: bytes, options: Options) -> Answer:
@@ -64,8 +60,8 @@ def answer(body: bytes, options: Options) -> Answer:
     if event not in HANDLERS:
         return Answer()
     try:
-        with Ledger(options.ledger, wait=LOCK_WAIT_SECONDS) as ledger:
-            return HANDLERS[event](Hook(body, given, options, ledger))
+        with open_gate(options.ledger, LOCK_WAIT_SECONDS, options.token_file) as opened:
+            return HANDLERS[event](Hook(body, given, options, *opened))
     except Exception as error:
         if event == "PreToolUse" or options.observe:
             raise
@@ -80,7 +76,7 @@ def answer(body: bytes, options: Options) -> Answer:
 def _prompted(hook: Hook) -> Answer:
     text, person = string(hook.given.get("prompt")), _person(hook)
     # The runtime submits news of background tasks and channels in the same way.
-    author = claude_code_text.origin(hook.given, [text], to_sub_agent=False)
+    author = claude_code_authors.origin(hook.given, [text], to_sub_agent=False)
     prompt: dict[str, Any] = {
         "agent_id": hook.options.actor or NAME,
         "body": text,
@@ -92,7 +88,6 @@ def _prompted(hook: Hook) -> Answer:
         prompt |= {"kind": "operator_prompt", "origin": {"kind": "operator", "actor_id": person}}
     else:
         prompt |= {"kind": "internal_followup", "origin": {"kind": "system", "subsystem": author}}
-        prompt["authority_class"] = DEFAULT_AUTHORITY[author]
     hook.calls.told(prompt, observing=hook.options.observe)
     return Answer()
 
@@ -103,12 +98,12 @@ def _before(hook: Hook) -> Answer:
         return Answer()
     given = _exactly(hook.body)
     try:
-        decision, ask_user = hook.calls.before(_request(hook, given), can_prompt=_will_ask(given))
+        before = hook.calls.before(_request(hook, given), can_prompt=_will_ask(given))
     except Refused as refusal:
-        return Answer(BLOCK, err=messages.blocked(refusal, hook.ledger.location))
-    if not ask_user:
+        return Answer(BLOCK, err=messages.blocked(refusal, hook.location))
+    if not before.ask_user:
         return Answer()
-    why = f"The ledger's policy asks for your approval: {messages.quoted(decision.reason or '')}"
+    why = f"The ledger's policy asks for your approval: {messages.quoted(before.reason or '')}"
     output = {
         "hookEventName": "PreToolUse",
         "permissionDecision": "ask",

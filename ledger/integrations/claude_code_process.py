@@ -14,7 +14,12 @@ DEADLINE_SECONDS = 20
 HOST_TIMEOUT_SECONDS = 60
 INPUT_BYTES_MAX = 64 * 2**20
 
-_VALUED = {"--ledger": "ledger", "--actor": "actor", "--for": "on_behalf_of"}
+_VALUED = {
+    "--ledger": "ledger",
+    "--actor": "actor",
+    "--for": "on_behalf_of",
+    "--token-file": "token_file",
+}
 
 
 def run(args: Sequence[str]) -> int:
@@ -48,7 +53,7 @@ def _values(args: Sequence[str]) -> dict[str, str]:
     for arg in rest:
         name, joined, value = arg.partition("=")
         if name not in _VALUED:
-            raise BadInput(f"no such option: {arg:.60}; there are --observe, {', '.join(_VALUED)}")
+            raise BadInput(f"no such option: {name:.60}; there are --observe, {', '.join(_VALUED)}")
         value = value if joined else next(rest, "")
         if not value.strip() or value.startswith("--"):
             raise BadInput(f"{name} needs a value")

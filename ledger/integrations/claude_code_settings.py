@@ -42,6 +42,7 @@ def install(path: Path, options: Options) -> tuple[Settings, bool]:
     earlier = dict(pairwise(_words(old[0][2]["command"]))) if old else {}
     named = {
         "--ledger": options.ledger,
+        "--token-file": options.token_file,
         "--actor": options.actor or earlier.get("--actor"),
         "--for": options.on_behalf_of or earlier.get("--for"),
     }

@@ -18,7 +18,7 @@ from ledger.errors import Conflict
 from ledger.integrations import messages
 
 if TYPE_CHECKING:
-    from ledger.gate.hosted import HostedCalls
+    from ledger.gate.hosting import CallGate
 
 NAME = "hermes"
 LOCK_WAIT_SECONDS = 8.0
@@ -51,6 +51,8 @@ class _Plugin:
         self._location = settings.get("LEDGER_URL") or ".ledger"
         if "://" not in self._location and not self._location.startswith("~"):
             self._location = str(Path(self._location).absolute())
+        self._token, file = settings.get("LEDGER_TOKEN") or None, settings.get("LEDGER_TOKEN_FILE")
+        self._token_file = file if not file or file.startswith("~") else str(Path(file).absolute())
         self._observe = settings.get("LEDGER_OBSERVE", "").lower() in ("1", "true", "yes", "on")
         self._actor = settings.get("LEDGER_ACTOR") or NAME
         self._on_behalf_of = settings.get("LEDGER_FOR")
@@ -83,30 +85,29 @@ class _Plugin:
             _log.warning("The ledger could not record a result: %s", messages.cause(error))
 
     @contextmanager
-    def _calls(self) -> "Iterator[HostedCalls]":
-        from ledger.api import Ledger
-        from ledger.gate.hosted import HostedCalls
+    def _calls(self) -> "Iterator[CallGate]":
+        from ledger.integrations.gates import open_gate
 
         # Opened for each call, since Hermes has no hook in which to close it.
-        with Ledger(self._location, wait=LOCK_WAIT_SECONDS) as ledger:
-            yield HostedCalls(ledger._gate)
+        with open_gate(self._location, LOCK_WAIT_SECONDS, self._token_file, self._token) as opened:
+            yield opened[0]
 
-    def _decide(self, calls: "HostedCalls", given: dict[str, Any]) -> dict[str, str] | None:
+    def _decide(self, calls: "CallGate", given: dict[str, Any]) -> dict[str, str] | None:
         from ledger import values
 
         request = self._request(calls, given) | {"workdir": _workdir(given)}
         request["args"] = values.exact(request["args"], "args")
         shown = messages.as_json({"tool": request["tool"], "args": request["args"]})
         can_prompt = len(shown) <= PROMPT_CHARS_MAX and _will_ask()
-        decision, ask_user = calls.before(request, can_prompt=can_prompt)
-        self._remember(given, decision.call_id)
-        if not ask_user:
+        before = calls.before(request, can_prompt=can_prompt)
+        self._remember(given, before.call_id)
+        if not before.ask_user:
             return None
-        message = f"{shown} needs your approval: {messages.quoted(decision.reason or '')}"
+        message = f"{shown} needs your approval: {messages.quoted(before.reason or '')}"
         # Hermes keeps an answer of "always" under this key, which no other call has.
-        return {"action": "approve", "message": message, "rule_key": f"ledger:{decision.call_id}"}
+        return {"action": "approve", "message": message, "rule_key": f"ledger:{before.call_id}"}
 
-    def _finish(self, calls: "HostedCalls", given: dict[str, Any]) -> None:
+    def _finish(self, calls: "CallGate", given: dict[str, Any]) -> None:
         request, receipt = self._hearsay(calls, given), _receipt(given)
         call_id = self._recall(given, request["args"])
         with suppress(Conflict):
@@ -114,8 +115,8 @@ class _Plugin:
                 return
         calls.overhear(request, receipt)
 
-    def _request(self, calls: "HostedCalls", given: dict[str, Any]) -> dict[str, Any]:
-        from ledger.importers.base import label
+    def _request(self, calls: "CallGate", given: dict[str, Any]) -> dict[str, Any]:
+        from ledger.importers.loose import label
         from ledger.integrations import reports
 
         return reports.trace() | {
@@ -129,7 +130,7 @@ class _Plugin:
             "native_id": label(given.get("tool_call_id")),
         }
 
-    def _hearsay(self, calls: "HostedCalls", given: dict[str, Any]) -> dict[str, Any]:
+    def _hearsay(self, calls: "CallGate", given: dict[str, Any]) -> dict[str, Any]:
         from ledger.integrations import reports
 
         request = self._request(calls, given)

@@ -8,9 +8,8 @@ from typing import Any
 
 from ledger import values
 from ledger.errors import BadInput
-from ledger.importers.base import label
 from ledger.importers.commits import CommitWatch
-from ledger.importers.loose import members
+from ledger.importers.loose import label, members
 
 # Less than the limit on nesting, so that a value still fits inside an event.
 _DEPTH_MAX = values.NESTING_MAX - 8

@@ -14,6 +14,11 @@ def locate(location: StrPath | Home | None = None) -> Home:
     if isinstance(location, Home):
         return location
     given = os.fspath(location or os.environ.get("LEDGER_URL") or ".ledger")
+    if given.lower().startswith(("http://", "https://")):
+        raise StoreUnavailable(
+            "this needs the store itself, and that URL is a server's. "
+            "Run it with the ledger's folder or postgresql:// URL"
+        )
     if not given.startswith(SCHEMES):
         return Folder(given)
     try:

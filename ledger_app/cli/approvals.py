@@ -1,6 +1,6 @@
 """Commands for the people who approve."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +12,7 @@ from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import print_result, print_rows
 
 if TYPE_CHECKING:
-    from ledger import Proposal
+    from ledger import Ledger, Proposal
 
 commands = group("List, read, grant, reject and revoke approvals.")
 
@@ -49,17 +49,12 @@ def list_(
       ledger approvals list
       ledger approvals list --status expired --format json
     """
-    import projections
     from ledger import Ledger, Proposal
 
     wanted = statuses or (list(Status) if everything else [Status.PENDING, Status.GRANTED])
     names = _LISTED if form is Format.TABLE else tuple(Proposal.__dataclass_fields__)
     with Ledger(ledger, read_only=True) as opened:
-        proposals = (
-            opened.approvals.get(approval.approval_id)
-            for approval in projections.approvals(opened)
-            if approval.capture == "enforced" and approval.status in wanted
-        )
+        proposals = _having(opened, wanted)
         print_rows(names, ([getattr(one, name) for name in names] for one in proposals), form)
 
 
@@ -151,6 +146,19 @@ def wait(
         proposal = opened.approvals.wait(approval_id, timeout)
     _print_standing(proposal, form)
     raise typer.Exit(0 if proposal.status == "granted" else 1)
+
+
+def _having(opened: "Ledger", wanted: list[Status]) -> "Iterable[Proposal]":
+    import projections
+    from ledger.remote_api import RemoteLedger
+
+    if isinstance(opened, RemoteLedger):
+        return opened.approvals.having(wanted)
+    return (
+        opened.approvals.get(approval.approval_id)
+        for approval in projections.approvals(opened)
+        if approval.capture == "enforced" and approval.status in wanted
+    )
 
 
 def _print_standing(proposal: "Proposal", form: Format) -> None:

@@ -1,5 +1,6 @@
 """Commands that agent hosts run, and those that set them up."""
 
+import os
 import shlex
 from enum import StrEnum
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ledger.errors import BadInput
 from ledger_app.cli.governing import group
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import print_result, say
@@ -30,6 +32,10 @@ ObserveOption = Annotated[bool, typer.Option("--observe", help="Only record; nev
 ActorOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="The agent's id. Default: claude-code")
 ]
+TokenFileOption = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="For a server, the token's file. Default: LEDGER_TOKEN"),
+]
 ForOption = Annotated[
     str | None, typer.Option("--for", metavar="NAME", help="Whom it acts for. Default: your login")
 ]
@@ -41,6 +47,7 @@ def claude_code(
     ledger: LedgerOption = None,
     actor: ActorOption = None,
     on_behalf_of: ForOption = None,
+    token_file: TokenFileOption = None,
 ) -> None:
     """Answer one Claude Code hook event, given as JSON on standard input.
 
@@ -53,7 +60,12 @@ def claude_code(
     """
     from ledger.integrations.claude_code_process import run
 
-    named = {"--ledger": ledger, "--actor": actor, "--for": on_behalf_of}
+    named = {
+        "--ledger": ledger,
+        "--actor": actor,
+        "--for": on_behalf_of,
+        "--token-file": token_file,
+    }
     args = [f"{name}={value}" for name, value in named.items() if value is not None]
     raise typer.Exit(run([*args, "--observe"] if observe else args))
 
@@ -66,6 +78,7 @@ def install(
     ledger: LedgerOption = None,
     actor: ActorOption = None,
     on_behalf_of: ForOption = None,
+    token_file: TokenFileOption = None,
     form: FormatOption = Format.TABLE,
 ) -> None:
     """Add the hook to the host's settings, and keep all else in them.
@@ -75,15 +88,16 @@ def install(
       ledger hook install claude-code
       ledger hook install claude-code --observe --settings ~/.claude/settings.json
     """
-    from ledger import Ledger
     from ledger.integrations import claude_code_settings
     from ledger.integrations.claude_code import Options
+    from ledger.remote.address import server_named
 
     path, mode = settings.expanduser().absolute(), "observe" if observe else "enforce"
-    with Ledger(ledger, read_only=True) as opened:
-        location = opened.location
-        steps = [] if observe else _next_steps(opened._gate, path)
-    options = Options(observe, location, actor, on_behalf_of)
+    if url := server_named(ledger):
+        location, token_file, steps = _on_server(url, token_file, observe)
+    else:
+        token_file, (location, steps) = None, _on_store(ledger, path, observe)
+    options = Options(observe, location, actor, on_behalf_of, token_file)
     written, changed = claude_code_settings.install(path, options)
     if written.get("disableAllHooks"):
         say(f"warning: {path} sets disableAllHooks, so no hook runs")
@@ -117,6 +131,36 @@ def uninstall(
     changed = claude_code_settings.uninstall(path)
     text = f"Removed from {path}." if changed else f"The hook is not in {path}."
     print_result({"settings": str(path), "changed": changed}, form, text)
+
+
+def _on_server(url: str, token_file: str | None, observe: bool) -> tuple[str, str, list[str]]:
+    """Its location, the token's file and the next steps, once it has accepted that token."""
+    from ledger.integrations.claude_code import LOCK_WAIT_SECONDS
+    from ledger.integrations.gates import open_gate
+
+    if not (token_file := token_file or os.environ.get("LEDGER_TOKEN_FILE")):
+        raise BadInput(
+            "a server needs --token-file FILE, with a writer's token in it. "
+            "In Claude Code's environment, every command of the agent would get the token"
+        )
+    with open_gate(url, LOCK_WAIT_SECONDS, token_file) as (calls, location):
+        calls.cause(None, None, observe)
+    token_file = str(Path(token_file).expanduser().absolute())
+    protect = f"List .claude, ~/.claude and {token_file} under the policy's protected_paths."
+    return location, token_file, [] if observe else [protect]
+
+
+def _on_store(ledger: str | None, path: Path, observe: bool) -> tuple[str, list[str]]:
+    from ledger import Ledger
+
+    with Ledger(ledger, read_only=True) as opened:
+        location = opened.location
+        steps = [] if observe else _next_steps(opened._gate, path)
+        if (home := opened._folder).address != location:
+            steps.append("Put the database's password in ~/.pgpass: it is not in the settings.")
+        if str(home.path) != location:
+            steps.append(f"Start Claude Code with LEDGER_HOME={shlex.quote(str(home.path))}.")
+    return location, steps
 
 
 def _next_steps(gate: "Gate", settings: Path) -> list[str]:

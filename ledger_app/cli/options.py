@@ -17,7 +17,7 @@ LedgerOption = Annotated[
     typer.Option(
         "--ledger",
         metavar="PATH_OR_URL",
-        help="A folder, or a postgresql:// URL. Default: LEDGER_URL, else ./.ledger",
+        help="A folder, or a postgresql:// or server's URL. Default: LEDGER_URL, else ./.ledger",
     ),
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the answer.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ledger.errors import BadInput
-from ledger_app.cli.hook import ForOption, ObserveOption
+from ledger_app.cli.hook import ForOption, ObserveOption, TokenFileOption
 from ledger_app.cli.options import Format, LedgerOption
 from ledger_app.cli.output import print_result, say
 
@@ -50,6 +50,7 @@ def mcp_proxy(
     ] = None,
     on_behalf_of: ForOption = None,
     ledger: LedgerOption = None,
+    token_file: TokenFileOption = None,
 ) -> None:
     """Launch an MCP server, and pass its tool calls through the gate.
 
@@ -63,6 +64,7 @@ def mcp_proxy(
     """
     from ledger import Ledger
     from ledger.integrations.mcp_proxy.session import LOCK_WAIT_SECONDS, Options, Session
+    from ledger.remote.address import find_token
 
     for name, seconds in (("--timeout", timeout or 0), ("--relist", relist)):
         if not seconds >= 0:
@@ -73,7 +75,8 @@ def mcp_proxy(
         *(entry, command or (), env or (), artifact, observe),
         *(actor, on_behalf_of, timeout, relist),
     )
-    with Ledger(ledger, wait=LOCK_WAIT_SECONDS) as opened:
+    token = find_token(file=token_file) if token_file else None
+    with Ledger(ledger, wait=LOCK_WAIT_SECONDS, token=token) as opened:
         session = Session(opened, options, say)
         if once:
             print_result({}, Format.TABLE, session.present())

@@ -5,11 +5,12 @@ from functools import partial
 
 from ledger import values
 from ledger.errors import BadInput, LedgerError, Refused
+from ledger.gate.units import STOPS
 from ledger.integrations import messages, reports
 from ledger.integrations.mcp_proxy import advice, wire
 from ledger.integrations.mcp_proxy.flights import WITHDRAWN, Ending
 from ledger.integrations.mcp_proxy.listing import INSTRUCTIONS, TOOLS, Listing
-from ledger.integrations.mcp_proxy.recording import STOPS, Recorder, Running, check_call
+from ledger.integrations.mcp_proxy.recording import Recorder, Running, check_call
 from ledger.integrations.mcp_proxy.relay import Outlets, Piece, Relay
 from ledger.integrations.mcp_proxy.surveying import Finding, Surveyor, unusable
 from ledger.integrations.mcp_proxy.wire import Fault, Message

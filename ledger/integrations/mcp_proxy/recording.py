@@ -3,29 +3,21 @@
 import json
 import time
 from collections import defaultdict
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ledger import values
-from ledger.errors import BadInput, LedgerError, Refusal, Refused
-from ledger.gate import proposing
-from ledger.gate.assessing import judge, under_lock
-from ledger.gate.core import Gate, refused
-from ledger.gate.hosted import HostedCalls
+from ledger.api import Ledger
+from ledger.errors import BadInput, LedgerError, Refused
+from ledger.gate.hosting import UnitGate
 from ledger.gate.requests import CallRequest
-from ledger.gate.units import Unit
-from ledger.governance.calls import denial
-from ledger.importers.base import label
-from ledger.importers.loose import string
+from ledger.gate.units import STOPS
+from ledger.importers.loose import label, string
 from ledger.integrations import reports
+from ledger.integrations.gates import gate_of
 from ledger.integrations.mcp_proxy import wire
 from ledger.integrations.mcp_proxy.flights import WITHDRAWN, Ending
 from ledger.integrations.mcp_proxy.wire import Fault, Json, Message
-from ledger.trust.admitting import refuse_call
 
 ACTOR = "mcp-client"
-# The refusals for which an operator also stops the server.
-STOPS = ("Revoked", "Closed")
 
 _ROUND = ("inputResponses", "requestState")
 
@@ -39,10 +31,14 @@ class Running(NamedTuple):
 
 class Recorder:
     def __init__(
-        self, gate: Gate, unit: Unit, actor: str | None = None, on_behalf_of: str | None = None
+        self,
+        ledger: Ledger,
+        unit: UnitGate,
+        actor: str | None = None,
+        on_behalf_of: str | None = None,
     ) -> None:
-        self.entry, self.home = unit.entry, gate.log.recorder.location
-        self._gate, self._unit, self._calls = gate, unit, HostedCalls(gate)
+        self.entry, self.home = unit.entry, ledger.location
+        self._trust, self._unit, self._calls = ledger.trust, unit, gate_of(ledger)
         self._who = {"actor": actor or ACTOR, "on_behalf_of": on_behalf_of or self._calls.os_user}
         CallRequest.read(self._who, {"tool": "any", "args": {}})
         # Calls that wait for the client's input, by the request that may continue them.
@@ -50,25 +46,12 @@ class Recorder:
 
     def publish(self, views: dict[str, Json]) -> None:
         """It returns only if the log now holds exactly these facts."""
-        for projection, facts in views.items():
-            # A view may conflict only until the next is given, so the last word is `standing`'s.
-            with suppress(Refused):
-                self._unit.present(projection, facts)
-        self._unit.standing()
-        if self._unit.observe:
-            return
-        published = self._gate.trust.state().views
-        for projection, facts in views.items():
-            held = published.get((projection, self.entry), ())
-            if not values.same({fact["operation"]: fact["value"] for fact in held}, facts):
-                # A unit that may no longer run publishes nothing.
-                reason = self.stop_reason() or "UnknownArtifact"
-                raise Refused(f"cannot publish: {self.entry} may no longer run", reason)
+        self._unit.publish(views)
 
     def stop_reason(self) -> str | None:
         """Why an operator wants the entry stopped, if one does."""
-        refusal = refuse_call(self._gate.trust.state(), self.entry)
-        return refusal.reason if refusal and refusal.reason in STOPS else None
+        reason = self._trust.check(self.entry).reason
+        return reason if reason in STOPS else None
 
     def start(self, call: Message) -> Running:
         """It returns only if the call may go to the server now."""
@@ -88,7 +71,7 @@ class Recorder:
         if self._unit.observe:
             call_id = self._calls.observe(_mended(request))
         else:
-            call_id = self._calls.before(request).decision.call_id
+            call_id = self._calls.before(request).call_id
         return Running(call_id, time.monotonic(), inputs)
 
     def deny(self, call: Message) -> LedgerError | None:
@@ -122,15 +105,11 @@ class Recorder:
         return waiting[0] if waiting else None
 
     def _judge_again(self, running: Running, request: Json) -> None:
-        """A later round needs no second approval, but any deny since the first stops it."""
-        gate = self._gate
-        found, _ = proposing.survey(gate, CallRequest.read(request, {}))
-        verdict, _ = under_lock(gate, found, lambda found, now: judge(gate, found, now))
-        if verdict.action == "deny":
-            why = Refusal(denial(verdict.rule), f"{verdict.reason} (rule {verdict.rule})")
-            error = refused(running.call_id, "continue", why)
+        try:
+            self._calls.go_on(running.call_id, request)
+        except LedgerError as error:
             self._record(running, {"outcome": "interrupted", "result": str(error)})
-            raise error
+            raise
 
     def _record(self, running: Running, receipt: Json) -> None:
         receipt["elapsed_seconds"] = time.monotonic() - running.began

@@ -11,7 +11,6 @@ from typing import IO, NamedTuple, cast
 
 from ledger.api import Ledger
 from ledger.errors import BadInput, Refused
-from ledger.gate.units import Unit
 from ledger.host.launching import running
 from ledger.integrations.mcp_proxy import advice, first_look
 from ledger.integrations.mcp_proxy.enforcing import Enforcer
@@ -43,15 +42,14 @@ class Options(NamedTuple):
 class Session:
     def __init__(self, ledger: Ledger, options: Options, say: Say) -> None:
         self._ledger, self._options, self._say = ledger, options, say
-        self._unit = Unit(
-            ledger._gate,
+        self._unit = ledger._unit(
             options.entry,
             artifact=options.artifact,
             command=options.command,
             env=options.env,
             observe=options.observe,
         )
-        self._recorder = Recorder(ledger._gate, self._unit, options.actor, options.on_behalf_of)
+        self._recorder = Recorder(ledger, self._unit, options.actor, options.on_behalf_of)
         self._told_to_end = threading.Event()
 
     def serve(self) -> bool:
@@ -163,7 +161,7 @@ class Session:
 
     def _way_on(self, error: Refused) -> str:
         unit, home = self._unit, self._recorder.home
-        if not self._ledger._gate.trust.state().assignments(unit.entry):
+        if unit.tier is None:
             return advice.first_policy(unit.entry, unit.digest, unit.folder, home)
         return advice.next_steps(error.reason, unit.entry, home, unit.folder)
 

@@ -1,0 +1,89 @@
+"""What an agent's host asks of a gate, whether that is in its own process or behind a server."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, NoReturn, Protocol
+
+from ledger.errors import Refusal, Refused
+
+Capability = Literal["http", "read"]
+
+
+class Before(NamedTuple):
+    call_id: str
+    reason: str | None
+    # The call has not started: the host is to put its own prompt to the user.
+    ask_user: bool
+
+
+class CallGate(Protocol):
+    """`HostedCalls` says what each step does."""
+
+    @property
+    def os_user(self) -> str: ...
+
+    def told(self, prompt: Mapping[str, Any], *, observing: bool = False) -> None: ...
+
+    def cause(self, session_id: str | None, turn_id: str | None, observing: bool) -> str | None: ...
+
+    def before(self, request: Mapping[str, Any], *, can_prompt: bool = False) -> Before: ...
+
+    def go_on(self, call_id: str, request: Mapping[str, Any]) -> None: ...
+
+    def observe(self, request: Mapping[str, Any]) -> str: ...
+
+    def after(
+        self,
+        native_id: str,
+        session_id: str | None,
+        receipt: Mapping[str, Any],
+        *,
+        args: Any = None,
+        observing: bool = False,
+    ) -> bool: ...
+
+    def finish(self, call_id: str, receipt: Mapping[str, Any], *, args: Any = None) -> bool: ...
+
+    def overhear(self, request: Mapping[str, Any], receipt: Mapping[str, Any]) -> None: ...
+
+
+class PermitGate(Protocol):
+    """`Permits` says what each step does."""
+
+    def permit(
+        self, capability: Capability, grant_id: str, target: str
+    ) -> tuple[dict[str, Any], int]: ...
+
+    def refuse_request(self, request_seq: int, refusal: Refusal) -> Refused: ...
+
+
+class UnitGate(Protocol):
+    """`Unit` says what each step does."""
+
+    unit_id: str
+    entry: str
+    observe: bool
+    command: tuple[str, ...]
+    env: list[str]
+    folder: str | None
+    digest: str | None
+    assignment: dict[str, Any] | None
+
+    @property
+    def tier(self) -> str | None: ...
+
+    @property
+    def permits(self) -> PermitGate: ...
+
+    def launch(self) -> None: ...
+
+    def refuse_launch(self, refusal: Refusal) -> NoReturn: ...
+
+    def register(self, process: str) -> None: ...
+
+    def stop_if_overdue(self) -> bool: ...
+
+    def exited(self, exit_code: int | None) -> None: ...
+
+    def publish(self, views: Mapping[str, Mapping[str, Any]]) -> None: ...
+
+    def standing(self) -> dict[str, Any]: ...

@@ -1,0 +1,77 @@
+"""A step that a client takes with word of its own machine, and the route that each one gets."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, is_dataclass
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, Request, Response
+from pydantic import ConfigDict, ValidationError, validate_call
+
+from ledger.errors import BadInput, LedgerError
+from ledger.events.fields import describe
+from ledger.events.tokens import Role
+from ledger.gate.core import Gate
+from ledger.gate.tokens import Token
+from ledger.gate.visiting import VisitorGate
+from ledger.host.told import Told, ToldMachine, Unanswered
+from ledger_app.web.exchange import Anyone, Shape, answer, read_shape, service_of, takes
+from ledger_app.web.faults import Forbidden
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+class Asking(Shape):
+    machine: Told = Told()
+    given: dict[str, Any]
+
+
+class Visit:
+    def __init__(self, gate: Gate, token: Token) -> None:
+        self.gate, self.token = gate, token
+
+
+@dataclass(frozen=True)
+class Steps:
+    routes: APIRouter
+
+    def step(self, *roles: Role, writes: bool = True) -> Callable[[_F], _F]:
+        """Serve a function at `/host/<its name>`. After the visit, its parameters are `given`."""
+
+        def serve(function: _F) -> _F:
+            name = function.__name__
+            checked = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)
+
+            async def route(request: Request, token: Anyone) -> Response:
+                if not token.may(*roles):
+                    wanted = " or ".join(roles)
+                    raise Forbidden(f"this takes the role {wanted}, and yours is {token.role}")
+                asking, service = await read_shape(request, Asking), service_of(request)
+                machine, run = ToldMachine(asking.machine), service.write if writes else service.run
+                try:
+                    result = await run(
+                        token, lambda gate: _take(checked, gate, token, machine, asking.given)
+                    )
+                except Unanswered as unanswered:
+                    return answer(step=name, questions=unanswered.questions)
+                return answer(step=name, result=result)
+
+            about: dict[str, Any] = {"name": name, "description": function.__doc__ or ""}
+            self.routes.post(f"/host/{name}", openapi_extra=takes(Asking), **about)(route)
+            return function
+
+        return serve
+
+
+def _take(
+    step: Callable[..., Any], gate: Gate, token: Token, machine: ToldMachine, given: dict[str, Any]
+) -> Any:
+    try:
+        result = step(Visit(VisitorGate(gate, machine), token), **given)
+    except ValidationError as error:
+        raise BadInput(describe(error)) from None
+    except LedgerError:
+        # A no that rests on a guess is no answer either.
+        machine.require_answers()
+        raise
+    machine.require_answers()
+    return asdict(result) if is_dataclass(result) and not isinstance(result, type) else result
