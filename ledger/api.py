@@ -317,7 +317,7 @@ class Ledger:
         """Copy it to a folder or a database, or bring an earlier copy up to date, and verify."""
         from ledger.host.copying import copy
 
-        return copy(self._log, self._folder, locate(to), progress)
+        return copy(self._log, self._folder, to, progress)
 
     def verify(
         self,

@@ -17,6 +17,7 @@ from ledger.api import Location, folder_of
 from ledger.errors import BadInput
 from ledger.files import StrPath
 from ledger.log.application import Log
+from ledger.log.folder import Folder
 from ledger.progress import Progress, unwatched
 from ledger.times import as_utc, format_time
 from projections.mirror import Mirror
@@ -51,7 +52,7 @@ def connect(
     `without` leaves out `git_changes`, which takes a diff of every commit, or `cited_files`.
     """
     folder, repos = folder_of(ledger), listed(repos)
-    bundle = Bundle(folder.path) if is_bundle(folder.path) else None
+    bundle = Bundle(folder.path) if isinstance(folder, Folder) and is_bundle(folder.path) else None
     if bundle:
         outside = _outside(repos, traces, without) | ({} if repos else bundle.git())
         segments = [bundle.segment(progress)]

@@ -49,6 +49,10 @@ class Home(ABC):
     def _build(self, secrets: dict[str, bytes], fill: Fill, copy_of: Log | None) -> bool:
         """As `build`, under the folder's lock."""
 
+    def examine(self) -> Log:
+        """Open it to read, and leave no mark on this host."""
+        return self.open(read_only=True)
+
     def create(self, origin: str | None = None, clock: Callable[[], datetime] = times.now) -> bool:
         """Make the ledger unless it is there. Of racing processes, one does and gets True."""
         if self.has_log():

@@ -58,7 +58,8 @@ class PostgresLedgerDatastore(PostgresDatastore):
     def __init__(self, url: str, wait: float, read_only: bool = False) -> None:
         super().__init__("", "", "", "", "", originator_id_type="text")
         self.location = without_password(url)
-        self._parameters = _UNLESS_IN_URL | _parameters(url) | {"client_encoding": "UTF8"}
+        self._parameters = _UNLESS_IN_URL | _parameters(url)
+        self._parameters["client_encoding"] = "UTF8"
         self._wait, self._read_only = wait, read_only
         self._process, self._closed = os.getpid(), False
         self._idle = deque[Connection]()

@@ -33,6 +33,9 @@ class PostgresHome(Home):
             opened.pop_all()
         return log
 
+    def examine(self) -> Log:
+        return Log(self._recorder(read_only=True))
+
     def has_log(self) -> bool:
         with closing(self._recorder(read_only=True)) as recorder:
             return self._exists(recorder)

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from ledger.errors import BadInput
 from ledger_app.cli.governing import ReasonOption, WhoOption
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
-from ledger_app.cli.output import print_result
+from ledger_app.cli.output import print_result, progress_bar, say
 from ledger_app.cli.prove import RefOption, answering_no
 
 commands = typer.Typer()
@@ -77,3 +78,47 @@ def backup(
         made = opened.backup(out, with_keys=not without_keys, force=force)
     keys = "with the signing key" if made.with_keys else "without the signing key"
     print_result(asdict(made), form, f"Copied {made.events:,} events to {made.path}, {keys}.")
+
+
+@commands.command()
+def copy(
+    places: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE TARGET]", help="Instead of --ledger and --to."),
+    ] = None,
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="PATH_OR_URL", help="A new folder, or an empty PostgreSQL database."),
+    ] = None,
+    ledger: LedgerOption = None,
+    form: FormatOption = Format.TABLE,
+) -> None:
+    """Copy a ledger to another store, with the same root and keys, and verify the copy.
+
+    Run it again to bring the copy up to date. With PostgreSQL, the keys are in LEDGER_HOME.
+
+    \b
+    Examples:
+      LEDGER_HOME=~/team-ledger ledger copy --to postgresql://keeper@db.example.com/audit
+      ledger copy postgresql://keeper@db.example.com/audit local-audit
+    """
+    from ledger import Ledger
+
+    match places or []:
+        case [] if to:
+            source, target = ledger, to
+        case [source, target] if source and target and to is None and ledger is None:
+            pass
+        case _:
+            raise BadInput("give --to PATH_OR_URL, or else SOURCE and TARGET alone")
+    with Ledger(source, read_only=True) as opened, answering_no(form), progress_bar() as progress:
+        made = opened.copy(target, progress=progress)
+    if not made.purged:
+        say("warning: a reader of the target keeps erased content in its files; run this again")
+    keys = f"Its signing key is in {made.home}" if made.with_keys else "It has no signing key here"
+    lines = [
+        f"{made.ledger} has {made.events:,} events, {made.new:,} of them new.",
+        f"Verified, with the same root: {made.root}",
+        f"{keys}. Write to only one of the two from now on, or their histories will part.",
+    ]
+    print_result({"ok": True, **asdict(made)}, form, "\n".join(lines))

@@ -41,8 +41,10 @@ from queries.connection import Paths, connect
 from queries.control_tests import Check, find_checks, inputs
 from queries.disclosing import recording
 
-# Past this DuckDB works on disk. It needs room for each thread, so their number is fixed too.
-MEMORY_LIMIT, THREADS = "400MB", 2
+# Past this DuckDB works on disk. Some of its work cannot, and it fails where that does not fit, so
+# a log of over a million events gets more, and so does one with long contents.
+_MEMORY_MB = """SELECT 450 * greatest(count(*) / 1e6, 1) + 8 * sum(greatest(content_size - 64, 0)) / 1e6
+    FROM base.mirror"""
 
 _FILE_NAME = re.compile(r"\w[\w.-]{0,100}", re.ASCII)
 
@@ -97,7 +99,7 @@ def export_bundle(
         began, note = log.now(), recorder.checkpoint()
         signed = Checkpoint.unverified(note)
         now, key = max(began, log.recorded_at(signed.size)), key_chain(log).at(signed.size)
-        with _bounded(home.path, repos, signed.size, progress) as db:
+        with _bounded(ledger, repos, signed.size, progress) as db:
             db.execute(f"CREATE OR REPLACE MACRO as_of_time() AS TIMESTAMPTZ '{format_time(now)}'")
             first, last, context, git = select(db, signed.size, variables, with_content)
             is_everything = with_content and last - first + 1 + len(context) == signed.size
@@ -171,13 +173,15 @@ def _write_evidence(
 
 @contextmanager
 def _bounded(
-    source: Path, repos: Paths, as_of: int | None, progress: Progress
+    source: Location, repos: Paths, as_of: int | None, progress: Progress
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     with connect(
         source, repos=repos, as_of=as_of, without=["git_changes"], progress=progress
     ) as db:
         pa.default_memory_pool().release_unused()
-        db.execute(f"SET memory_limit = '{MEMORY_LIMIT}'; SET threads = {THREADS}")
+        [(megabytes,)] = db.execute(_MEMORY_MB).fetchall()
+        # Each thread would need room of its own.
+        db.execute(f"SET memory_limit = '{megabytes:.0f}MB'; SET threads = 1")
         try:
             yield db
         except duckdb.OperationalError as error:
