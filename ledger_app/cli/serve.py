@@ -9,6 +9,7 @@ from ledger.errors import BadInput
 from ledger_app.cli.governing import ReasonOption, gate, group
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import print_result, print_rows, say
+from ledger_app.cli.reading import RepoOption, TracesOption
 
 commands = typer.Typer()
 token = group("Make and revoke the tokens that the server accepts.")
@@ -41,6 +42,8 @@ def serve(
     ] = 15,
     sql_memory: Annotated[int, typer.Option(min=64, metavar="MB", help="For one query.")] = 1024,
     sql_rows: Annotated[int, typer.Option(min=1, metavar="N", help="In one answer.")] = 100_000,
+    repos: RepoOption = None,
+    traces: TracesOption = None,
     ledger: LedgerOption = None,
 ) -> None:
     """Serve the API and the console. Requests carry a token from `ledger token create`.
@@ -63,7 +66,8 @@ def serve(
     with Ledger(ledger, wait=LOCK_WAIT_SECONDS) as opened:
         if not opened.tokens.active():
             say("warning: no token is active; make one with `ledger token create`")
-        app = create_app(opened, QueryLimits(sql_seconds, sql_memory, sql_rows))
+        limits = QueryLimits(sql_seconds, sql_memory, sql_rows)
+        app = create_app(opened, limits, repos or (), traces or ())
         listening.serve(app, host, port, tls_cert, tls_key, say)
 
 

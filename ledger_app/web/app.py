@@ -1,7 +1,7 @@
 """The application: its routes, its errors and its lifetime."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -13,6 +13,8 @@ from starlette.exceptions import HTTPException
 from ledger import Ledger, LedgerError
 from ledger.release import VERSION
 from ledger_app.web import exchange
+from ledger_app.web.console.app import Console
+from ledger_app.web.console.evidence import Evidence
 from ledger_app.web.exchange import answer, service_of
 from ledger_app.web.faults import answer_to
 from ledger_app.web.querying import QueryLimits
@@ -33,7 +35,9 @@ _FAULTS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def create_app(ledger: Ledger, query_limits: QueryLimits) -> FastAPI:
+def create_app(
+    ledger: Ledger, query_limits: QueryLimits, repos: Sequence[str] = (), spans: Sequence[str] = ()
+) -> FastAPI:
     @asynccontextmanager
     async def lifetime(app: FastAPI) -> AsyncIterator[None]:
         service = app.state.service = Service(ledger, query_limits)
@@ -63,6 +67,7 @@ def create_app(ledger: Ledger, query_limits: QueryLimits) -> FastAPI:
         app.include_router(group.routes, prefix="/v1", responses=_FAULTS)
     app.get("/healthz", responses={503: _FAULTS[503]})(healthz)
     app.openapi()["components"].setdefault("schemas", {}).update(exchange.SCHEMAS)
+    app.add_middleware(Console, Evidence(ledger, repos, spans))
     return app
 
 
