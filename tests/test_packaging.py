@@ -45,5 +45,8 @@ def test_an_installed_copy_runs_the_demo(sources, tmp_path, way):
         return subprocess.run(argv, cwd=tmp_path, env=env, check=True, capture_output=True).stdout
 
     assert run("-c", "import queries; print(queries.__file__)").startswith(bytes(site))
+    console = "ledger_app/web/console"
+    for path in (*(ROOT / console).glob("*.css"), *(ROOT / console).glob("templates/*")):
+        assert (site / path.relative_to(ROOT)).is_file()
     assert b"Verified: 700 events" in run(site / "bin/ledger", "demo", "--events", "700")
     assert json.loads(run(site / "bin/ledger", "verify", "--format", "json"))["ok"]

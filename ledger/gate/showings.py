@@ -9,11 +9,11 @@ from typing import Literal
 from ledger import values
 from ledger.admission.message import Message, message_of
 from ledger.errors import Refused
-from ledger.events import MessageAdmitted, Record, RequestShown
+from ledger.events import CallFinished, MessageAdmitted, Record, RequestShown
 from ledger.gate.approvals import Approvals, Proposal
 from ledger.gate.core import Gate
 
-OUTSIDE = ("integration_signal", "external_evidence")
+_OUTSIDE = ("integration_signal", "external_evidence")
 _CAUSES_READ_MAX = 200
 
 Verdict = Literal["grant", "reject", "revoke"]
@@ -31,6 +31,10 @@ class Dossier:
     erased: bool
     steps: tuple[Record, ...]
     key: bytes
+
+    @property
+    def receipt(self) -> CallFinished | None:
+        return next((one.event for one in self.steps if isinstance(one.event, CallFinished)), None)
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Showings:
             for one in causes
             if isinstance(one.event, MessageAdmitted)
         ]
-        sources = tuple(one for one in messages[1:] if one.authority_class in OUTSIDE)
+        sources = tuple(one for one in messages[1:] if one.authority_class in _OUTSIDE)
         shown = (decided.seq, *(one.message_seq for one in (*messages[:1], *sources)))
         salts = [log.recorder.row(seq).salt or b"" for seq in shown]
         return Dossier(
@@ -124,4 +128,4 @@ class Showings:
 
 def _is_outside(record: Record) -> bool:
     names = ("lowest_authority", "cause_authority")
-    return any(getattr(record.event, name, None) in OUTSIDE for name in names)
+    return any(getattr(record.event, name, None) in _OUTSIDE for name in names)

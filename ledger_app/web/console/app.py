@@ -19,6 +19,7 @@ from ledger_app.web.console.visits import page
 from ledger_app.web.faults import Unauthenticated, answer_to
 
 _OF_THE_API = ("v1", "healthz", "openapi.json")
+_TITLES = {401: "Signed out", 403: "Not allowed", 409: "Refused", 422: "That cannot be used"}
 _STYLE = files(__package__).joinpath("console.css").read_bytes()
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; form-action 'self'; "
@@ -74,7 +75,7 @@ async def _style() -> Response:
 
 async def _fault(request: Request, status: int, cause: str) -> Response:
     back = getattr(request.state, "back", None)
-    title = {409: "Refused", 422: "That cannot be used"}.get(status, HTTPStatus(status).phrase)
+    title = _TITLES.get(status, HTTPStatus(status).phrase.capitalize())
     return await page(request, "fault", status, title=title, cause=cause, back=back)
 
 

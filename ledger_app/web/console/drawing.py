@@ -11,8 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ledger import times
-from ledger.cells import as_json, as_text, visible
-from ledger.gate.showings import OUTSIDE
+from ledger.cells import as_text, visible
 from ledger.release import VERSION
 from ledger_app.web.console import marking
 
@@ -85,12 +84,12 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals |= {"link": link, "sides": marking.sides, "OUTSIDE": OUTSIDE}
+_TEMPLATES.globals |= {"link": link, "sides": marking.sides}
 _TEMPLATES.filters |= {
     "marked": marking.marked,
     "whole": marking.whole,
     "kind": marking.kind,
-    "json": as_json,
+    "one_line": marking.one_line,
     "when": _when,
     "from_now": _from_now,
     "counted": _counted,

@@ -24,6 +24,11 @@ def whole(value: object) -> Markup:
     return marked(value if isinstance(value, str) else _json(value))
 
 
+def one_line(value: object) -> str:
+    """JSON whose hidden characters are still there for `marked` to find."""
+    return _json(value, indent=None)
+
+
 def kind(value: object) -> str:
     """It tells "10" from 10."""
     return "null" if value is None else _KINDS.get(type(value), "object")
@@ -62,5 +67,5 @@ def _spelled(text: str) -> Markup:
     )
 
 
-def _json(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False, default=as_text)
+def _json(value: object, indent: int | None = 2) -> str:
+    return json.dumps(value, indent=indent, ensure_ascii=False, default=as_text)
