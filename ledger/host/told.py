@@ -52,7 +52,7 @@ class Told(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     home: _Absolute = "/~"
-    cwd: _Absolute = "/"
+    cwd: _Absolute | None = "/"
     os_user: Label = "unknown"
     answers: tuple[Answer, ...] = ()
 
@@ -76,6 +76,8 @@ class ToldMachine(UnseenMachine):
 
     @property
     def cwd(self) -> str:
+        if self._cwd is None:
+            raise BadInput("the current folder no longer exists")
         return self._cwd
 
     def require_answers(self) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ledger import values
@@ -24,7 +25,11 @@ class Answers:
 
     def __init__(self, machine: LocalMachine) -> None:
         disk = machine.disk
-        self._facts = {"home": disk.home, "cwd": machine.cwd, "os_user": machine.os_user}
+        self.cwd = None
+        # A tool may have removed it, and its receipt must still be sent.
+        with suppress(FileNotFoundError):
+            self.cwd = machine.cwd
+        self._facts = {"home": disk.home, "cwd": self.cwd, "os_user": machine.os_user}
         self._given: dict[Question, dict[str, Any]] = {}
         self._sources: dict[str, Callable[..., Any]] = {
             "resolve": disk.resolve,
@@ -84,7 +89,7 @@ class Teller:
         """A step that classifies. It answers beforehand what is likely to be asked."""
         request, answers = values.exact(request), Answers(self.machine)
         answers.add(self._habitual)
-        workdir = request.get("workdir") or self.machine.cwd
+        workdir = request.get("workdir") or answers.cwd
         if isinstance(workdir, str) and workdir.startswith("/") and "\0" not in workdir:
             answers.add([("resolve", workdir)])
             # A start with no folder is for its proposal's, which only the server knows.

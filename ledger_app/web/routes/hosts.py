@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-import projections
+import projections.api
 from ledger.admission.queue import QueueEntry
 from ledger.events.fields import Label
 from ledger.gate.approvals import Approvals, Proposal
@@ -32,7 +32,9 @@ async def proposals(
     service = service_of(request)
 
     def having(gate: Gate) -> list[Json]:
-        ours = (one for one in projections.approvals(service.ledger) if one.capture == "enforced")
+        only_open = set(status) <= {"pending", "granted"}
+        find = projections.api.open_approvals if only_open else projections.approvals
+        ours = (one for one in find(service.ledger) if one.capture == "enforced")
         return [vars(Approvals(gate).get(one.approval_id)) for one in ours if one.status in status]
 
     return answer(await service.run(token, having))
