@@ -18,7 +18,8 @@ _VERDICTS = (events.ApprovalGranted.type, events.ApprovalRejected.type, events.A
 _TIMES = ("requested_at", "decided_at", "expires_at", "used_at")
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
-ENFORCED = "stream GLOB 'enforced/*'"
+# With GLOB, SQLite would pass over the index for the key, and sort every row.
+ENFORCED = "substr(stream, 1, 9) = 'enforced/'"
 
 
 def _apply(db: Connection, log: Log, page: list[Row]) -> None:

@@ -68,7 +68,8 @@ class Showings:
 
     def dossier(self, approval_id: str) -> Dossier:
         log, proposal = self._gate.log, Approvals(self._gate).get(approval_id)
-        decided, *steps = log.replay(f"enforced/call/{approval_id}", list) or ()
+        stored = log.recorder.select_events(f"enforced/call/{approval_id}")
+        decided, *steps = map(log.mapper.to_domain_event, stored)
         causes = self._causes(decided)
         messages = [
             message_of(one.event, one.seq)

@@ -41,7 +41,7 @@ entries AS (
         occurred_at, seq, capture, type, actor, session_id, call_id,
         concat_ws(' ',
             tool, data ->> 'name', data ->> 'entry', action, outcome, data ->> 'authority_class',
-            data ->> 'refusal', data ->> 'status', data ->> 'commit',
+            data ->> 'refusal', data ->> 'status', data ->> 'commit', data ->> 'approval_id',
             CASE type WHEN 'unit.launched' THEN left(data ->> 'artifact_digest', 12)
                 WHEN 'trust.revoked' THEN data ->> 'references'
                 WHEN 'policy.activated' THEN left(data ->> 'policy_digest', 12)

@@ -5,10 +5,11 @@ from datetime import timedelta
 
 import pytest
 
+from ledger import Ledger
 from ledger_app.web.console.sessions import LIFETIME, Sessions
-from tests.consoles import fields, sign_in, signed_in, words
+from tests.consoles import fields, finished, sign_in, signed_in, words
 from tests.desks import SEND
-from tests.servers import serving
+from tests.servers import ok, serving
 
 COOKIE = "ledger-session"
 
@@ -69,6 +70,21 @@ def test_a_session_holds_on_another_server_until_it_is_ended_on_either(server):
         server.ledger.tokens.revoke(server.tokens["auditor"])
         assert list(map(is_in, copies)) == [False, False, True]
     assert COOKIE not in leaving.cookies
+
+
+def test_a_page_from_one_server_is_answered_on_another_of_one_database(
+    postgres, tmp_path, monkeypatch
+):
+    with Ledger.init(postgres.new_database()) as ledger, serving(ledger) as one:
+        call_id = ok(one.writer.post("/v1/calls", json=SEND | {"actor": "bot"}))["call_id"]
+        client = signed_in(one, "approver")
+        form = fields(client.get(f"/approvals/{call_id}"))
+        monkeypatch.setenv("LEDGER_HOME", str(tmp_path / "other"))
+        with serving(ledger) as other:
+            copy = holding(other, client.cookies[COOKIE])
+            assert copy.post(f"/approvals/{call_id}/grant", data=form).status_code == 303
+            assert "events verified" in words(finished(copy, "/verification"))
+        assert "Granted, and not yet run" in words(client.get("/"))
 
 
 @pytest.mark.parametrize(

@@ -32,8 +32,8 @@ async def check(name: str, visit: Auditor, number: PageNumber = 1) -> Response:
     shown = await _checked(visit)
     result = next((one for one in shown["results"] if one["name"] == name), None)
     exceptions = paged(result["exceptions"] if result else [], number)
-    own = {"name": name, "result": result, "exceptions": exceptions}
-    return await page(visit.request, "check", **shown, **own)
+    shown |= {"name": name, "result": result, "exceptions": exceptions}
+    return await page(visit.request, "check", **shown)
 
 
 @routes.post("/checks")
