@@ -111,7 +111,7 @@ WHERE seq NOT BETWEEN $first_seq AND $last_seq AND (
     -- The keys, and the state of the controls from their beginning.
     OR split_part(type, '.', 1) IN (
         'ledger', 'key', 'policy', 'freeze', 'capability', 'artifact', 'facts', 'statement', 'unit',
-        'hold', 'erasure', 'sample'
+        'hold', 'erasure', 'sample', 'token'
     )
     OR type IN ('trust.installed', 'trust.closed', 'trust.revoked')
 )

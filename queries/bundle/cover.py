@@ -33,7 +33,7 @@ class Cover(BaseModel):
     @property
     def variables(self) -> dict[str, str]:
         """What its checks ran with."""
-        return self.parameters | period(self.period_from, self.period_to)
+        return period(self.period_from, self.period_to) | self.parameters
 
 
 def is_bundle(folder: Path) -> bool:
@@ -45,9 +45,9 @@ def is_bundle(folder: Path) -> bool:
 
 def with_defaults(db: DuckDBPyConnection, variables: Variables) -> Variables:
     """On a bundle, checks take its period and parameters unless they are given others."""
-    if not (found := db.execute("FROM base.bundle").fetchone()):
+    if not (found := db.execute("FROM base.bundle").fetchall()):
         return variables
-    cover = Cover.model_validate_json(found[0])
+    cover = Cover.model_validate_json(found[0][0])
     own = cover.variables
     asked = own | dict(variables)
     if asked.get("period_from", "") < own.get("period_from", "") or (

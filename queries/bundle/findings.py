@@ -14,7 +14,7 @@ from queries.asking import Variables
 from queries.bundle.tables import read_table, write_table
 from queries.control_tests import BUILT_IN, Check, Result, executions_kept, items_of, result_of
 
-_SHOWN_ROWS = 10
+_SHOWN_ROWS = 5
 _COUNTS = """exception IS NOT NULL AS wrong,
     CASE WHEN exception IS NULL THEN untestable::VARCHAR END AS reason, count(*)"""
 

@@ -1,13 +1,14 @@
 """The period's rows of each view, what their columns mean, and the SQL behind them."""
 
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from ledger.cells import as_cell
 from ledger.progress import Progress
-from queries.asking import Variables, script, variables_set
+from queries.asking import Variables, literal, script, variables_set
 from queries.bundle.tables import write_csv, write_table
 from queries.dictionary import VIEWS, describe, source
 
@@ -19,12 +20,13 @@ _OF_THE_PERIOD = {
 # Whole, since what began before the period can be in force during it.
 _CONTROLS = (
     *("policies", "freezes", "capabilities", "statement_approvals", "revocations", "units"),
-    *("holds", "erasures", "samples"),
+    *("holds", "erasures", "samples", "tokens"),
 )
 _QUERIES = {
     **{name: f"FROM {name} WHERE in_period({at})" for name, at in _OF_THE_PERIOD.items()},
     **{name: f"FROM {name}" for name in _CONTROLS},
 }
+_SLICE_EVENTS = 200_000
 _BASE = ("base", "base_citations", "base_with_repos", "base_without_repos")
 
 
@@ -45,7 +47,8 @@ def write_populations(
         for done, (name, query) in enumerate(_QUERIES.items()):
             progress("Writing populations", done, len(_QUERIES))
             rows, view = db.sql(query), describe(name)
-            count = write_table(rows, folder / "populations" / name)
+            gathered = _in_slices(db, query) if name == "tool_calls" else rows
+            count = write_table(gathered, folder / "populations" / name)
             sql = script(f"{query};", period)
             written.append(Population(name, count, name in _OF_THE_PERIOD, view.meaning, sql))
             dictionary += [
@@ -58,3 +61,16 @@ def write_populations(
     for name in (*_BASE, *VIEWS):
         (folder / "views" / f"{name}.sql").write_text(source(name), "utf-8")
     return written
+
+
+def _in_slices(db: DuckDBPyConnection, query: str) -> DuckDBPyRelation:
+    """The view gathers each call's text in memory, and DuckDB cannot move that to disk."""
+    # By ranges of ids, since a filter on their hash would be applied only after the gathering.
+    starts = f"""SELECT DISTINCT call_id FROM base.mirror WHERE call_id IS NOT NULL
+        QUALIFY row_number() OVER (ORDER BY call_id) % {_SLICE_EVENTS} = 1 ORDER BY call_id"""
+    bounds = [literal(call_id) for (call_id,) in db.execute(starts).fetchall()]
+    db.execute(f"CREATE TEMP TABLE sliced AS {query} LIMIT 0")
+    for start, end in zip_longest(bounds, bounds[1:]):
+        within = f"call_id >= {start}" + (f" AND call_id < {end}" if end else "")
+        db.execute(f"INSERT INTO sliced {query} AND {within}")
+    return db.table("sliced")

@@ -1,5 +1,6 @@
 """A bundle's report: one page, with no script and nothing fetched. No I/O but its style sheet."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -16,6 +17,7 @@ from queries.bundle.markup import Markup, joined, table, tag
 from queries.bundle.populations import Population
 
 _CELL_CHARS_MAX = 200
+_DIGEST = re.compile(r"\b([0-9a-f]{12})(?:[0-9a-f]{28}|[0-9a-f]{52})\b")
 # Most pressing first.
 _RESULTS = {
     "fail": ("failed", "there are exceptions"),
@@ -25,7 +27,7 @@ _RESULTS = {
     "no_population": ("with nothing to test", "there was nothing to test"),
 }
 _LIMITS = (
-    "This is evidence, and no opinion. Whether a requirement is met is the auditor's judgement.",
+    "This is evidence, not an opinion. Whether a requirement is met is the auditor's judgement.",
     "A proof shows that a record is unchanged, not that it was true. An action that was never "
     "recorded leaves no trace.",
     "Only enforced events passed through the ledger's own gate. Observed, imported and inferred "
@@ -115,10 +117,13 @@ def _results(ranked: Sequence[Finding]) -> Iterator[Markup]:
 def _limits(cover: Cover, figures: Figures) -> Iterator[Markup]:
     limits = list(_LIMITS)
     if figures.totals["held"] < cover.cutoff_seq:
+        span = f"events {cover.first_seq:,} to {cover.last_seq:,}"
         limits.append(
-            "Nothing can be left out of the range unseen. But events outside it are only hashes "
-            "here, so the bundle cannot show that none of them belongs to the period, or that the "
-            "context is complete. A bundle of the whole log, even without content, shows both."
+            (f"None of {span} can be left out unseen. " if cover.last_seq else "")
+            + "Of the rest of the log, what the checks need is here as context, and all else only "
+            "as hashes. So the bundle cannot show that no other event belongs to the period, or "
+            "that the context is complete. A bundle of the whole log shows both, even without "
+            "content."
         )
     limits.append("An event of the period that was recorded after the cut-off is not here.")
     if not cover.with_content:
@@ -164,7 +169,8 @@ def _controls(figures: Figures) -> Iterator[Markup]:
 def _finding(one: Finding) -> Iterator[Markup]:
     name, found = one.check.name, one.in_bundle
     yield tag("h3", name, " ", _result(one.on_ledger.result), id=f"check-{name}")
-    yield tag("p", _prose(one.check.meaning))
+    # A lead is worded as its finding, which would read as found even where it was not.
+    yield tag("p", _prose(re.sub("(?i)^lead:", "Looks for this pattern:", one.check.meaning)))
     if found != one.on_ledger:
         counts = "items {1:,}, exceptions {2:,}, untestable {3:,}"
         ours, theirs = counts.format(*found), counts.format(*one.on_ledger)
@@ -279,4 +285,5 @@ def _time(moment: datetime | None) -> str:
 
 def _cut(value: object) -> str:
     text = _time(value) if isinstance(value, datetime) else as_text(value)
+    text = _DIGEST.sub(r"\1…", text)
     return text if len(text) <= _CELL_CHARS_MAX else f"{text[:_CELL_CHARS_MAX]}…"
