@@ -18,7 +18,7 @@ from ledger_app.web.console.evidence import Evidence
 from ledger_app.web.exchange import answer, service_of
 from ledger_app.web.faults import answer_to
 from ledger_app.web.querying import QueryLimits
-from ledger_app.web.routes import calls, events, messages, proofs, sql, traces, trust
+from ledger_app.web.routes import calls, events, hosts, messages, proofs, sql, traces, trust, units
 from ledger_app.web.service import Service
 
 _FAULTS: dict[int | str, dict[str, Any]] = {
@@ -63,7 +63,7 @@ def create_app(
             Exception: _our_mistake,
         },
     )
-    for group in (events, calls, messages, trust, proofs, traces, sql):
+    for group in (events, calls, hosts, units, messages, trust, proofs, traces, sql):
         app.include_router(group.routes, prefix="/v1", responses=_FAULTS)
     app.get("/healthz", responses={503: _FAULTS[503]})(healthz)
     app.openapi()["components"].setdefault("schemas", {}).update(exchange.SCHEMAS)
