@@ -149,14 +149,15 @@ def wait(
 
 
 def _having(opened: "Ledger", wanted: list[Status]) -> "Iterable[Proposal]":
-    import projections
     from ledger.remote_api import RemoteLedger
+    from projections.api import approvals, open_approvals
 
     if isinstance(opened, RemoteLedger):
         return opened.approvals.having(wanted)
+    only_open = {Status.PENDING, Status.GRANTED}.issuperset(wanted)
     return (
         opened.approvals.get(approval.approval_id)
-        for approval in projections.approvals(opened)
+        for approval in (open_approvals if only_open else approvals)(opened)
         if approval.capture == "enforced" and approval.status in wanted
     )
 

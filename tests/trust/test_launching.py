@@ -114,11 +114,12 @@ def test_changed_code_is_not_started(either):
     assert either.events("unit.launched") == []
 
 
-def test_a_command_tried_once_does_not_void_the_contract_entrys_approval(stage):
+def test_another_command_is_refused_and_does_not_void_the_contract_entrys_approval(stage):
     with stage.puppet():
         pass
-    with stage.puppet(sys.executable, str(stage.folder / "main.py"), approved=False) as unit:
-        assert unit.read("today.txt") == "Unapproved"
+    other = (sys.executable, str(stage.folder / "main.py"))
+    with pytest.raises(Refused, match="another command"), stage.puppet(*other, approved=False):
+        pass
     with stage.puppet(approved=False) as unit:
         assert unit.read("today.txt") == "sunny ☀"
 
