@@ -31,7 +31,9 @@ bench: setup
 	$(BIN)/python -m benchmarks.gate
 	$(BIN)/python -m benchmarks.claims
 	$(BIN)/python -m benchmarks.proxy
+	$(BIN)/python -m benchmarks.forensics
 	$(BIN)/python -m benchmarks.bundle
+	$(BIN)/python -m benchmarks.server
 
 docs: setup
 	$(BIN)/python -c 'from queries.dictionary import as_markdown; print(as_markdown())' > docs/views.md

@@ -13,6 +13,8 @@ from ledger.log.signer import replace_durably
 from ledger.log.sqlite_datastore import LedgerDatastore
 from ledger.log.sqlite_recorder import SQLiteLedgerRecorder
 
+BUNDLE_COVER = "bundle.json"
+
 
 class Folder(Home):
     def __init__(self, location: StrPath) -> None:
@@ -46,6 +48,11 @@ class Folder(Home):
             raise StoreUnavailable(
                 f"{self.path} holds only the keys and cache of a ledger in PostgreSQL. "
                 "Give that ledger's URL with --ledger or LEDGER_URL, or name another folder"
+            )
+        if (self.path / BUNDLE_COVER).is_file():
+            raise StoreUnavailable(
+                f"{self.path} is an evidence bundle, not a ledger. `verify --bundle` checks it, "
+                "and `sql`, `check`, `log` and the forensic commands read it"
             )
         if had_log:
             raise StoreDamaged(f"{self.log_path} is gone, though its keys have signed for it")

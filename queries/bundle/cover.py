@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, StringConstraints
 
 from queries.asking import Variables, period
 
-COVER = "bundle.json"
+COVER = BUNDLE_COVER
 
 
 class Cover(BaseModel):

@@ -254,3 +254,9 @@ def test_a_parameter_in_a_bundle_is_never_sql(bundle, cli):
     cover = json.loads((bundle / "bundle.json").read_text())
     (bundle / "bundle.json").write_text(json.dumps(cover | {"parameters": {"x = 1; --": ""}}))
     assert "bundle.json is malformed" in cli("check", "--ledger", bundle, code=1).err
+
+
+def test_no_command_makes_a_ledger_inside_a_bundle(cli, bundle, made):
+    for command in (["init"], ["append", "-"], ["verify"], ["approvals", "list"]):
+        assert "evidence bundle" in cli(*command, "--ledger", bundle, stdin=observed(), code=3).err
+    assert queries.verify_bundle(bundle, made.key).events == 10

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from ledger import BadInput, Ledger
+from ledger import BadInput, Ledger, Refused
 from ledger.gate import stopping
 from ledger.gate.units import Unit
 from ledger.host import processes
