@@ -7,6 +7,7 @@ from warnings import warn
 from duckdb import DuckDBPyConnection
 from pydantic import AwareDatetime, BaseModel, ConfigDict, StringConstraints
 
+from ledger.log.folder import BUNDLE_COVER
 from queries.asking import Variables, period
 
 COVER = BUNDLE_COVER
