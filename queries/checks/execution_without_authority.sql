@@ -1,10 +1,21 @@
 -- Every call that ran was allowed first, or held a grant that was still good.
+WITH early AS (
+    -- A start that is dated later does not excuse a receipt from before any leave was given.
+    SELECT call_id, capture, arg_min(seq, turn) FILTER (type = 'call.started') AS seq
+    FROM base.history
+    WHERE call_id IS NOT NULL AND capture != 'enforced'
+    GROUP BY call_id, capture
+    HAVING min(occurred_at) FILTER (outcome IN ('ok', 'error', 'interrupted'))
+        < min(occurred_at) FILTER (action IN ('allow', 'audit') OR type = 'approval.granted')
+)
 SELECT
     call_id, capture, seq, occurred_at, actor, tool,
     CASE
         WHEN action = 'deny' THEN 'it ran though it was denied'
         WHEN verdict = 'rejected' THEN 'it ran though it was rejected'
         WHEN action IS NULL AND NOT decision_unrecorded THEN 'it ran with no decision before it'
+        WHEN early.seq IS NOT NULL AND action IS NOT NULL
+            THEN 'it has a receipt from before it was allowed'
         WHEN action IS DISTINCT FROM 'require_approval' THEN NULL
         WHEN verdict IS NULL THEN 'it needed approval, and had none when it ran'
         WHEN granters < quorum THEN format('{} of the {} people needed had granted it', granters, quorum)
@@ -21,4 +32,12 @@ SELECT
             THEN if(action = 'require_approval', 'no start shows that it began in time', NULL)
     END AS untestable
 FROM executions
-WHERE in_period(occurred_at);
+LEFT JOIN early USING (call_id, capture, seq)
+WHERE in_period(occurred_at)
+UNION ALL
+-- The gate keeps a receipt for a call that it never started, but its outcome can be erased.
+SELECT call_id, capture, seq, occurred_at, actor, NULL, NULL,
+    'it has a receipt that is erased, and no start'
+FROM refusals
+ANTI JOIN executions USING (call_id, capture)
+WHERE step = 'finish' AND attempted IS NULL AND in_period(occurred_at);

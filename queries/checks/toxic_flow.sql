@@ -21,7 +21,8 @@ WITH entered AS (
     SELECT capture, moment(occurred_at, seq) AS moment, call_id AS source, conversation,
         'public' IN visibility AS outside,
         'private' IN visibility OR len(protected_resources) > 0 AS private,
-        visibility IS NULL AS unlabelled
+        -- The gate always lists resources, so with none they are erased, the protected ones too.
+        visibility IS NULL OR (capture = 'enforced' AND resources IS NULL) AS unlabelled
     FROM executions
     WHERE coalesce(effect, 'unknown') IN ('read', 'execute', 'unknown')
 ),

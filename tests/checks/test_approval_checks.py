@@ -60,6 +60,42 @@ def test_a_receipt_that_the_gate_refused_shows_a_run(auditor, desk):
     assert auditor.finds("outcome_accounted")[1] == {waiting: "it has a receipt and no start"}
 
 
+@pytest.mark.parametrize("name", ["execution_without_authority", "outcome_accounted"])
+def test_erasing_a_refused_receipt_does_not_make_a_pass(auditor, desk, name):
+    desk.calls.finish(desk.started(), outcome="ok")
+    waiting = desk.propose(SEND, session_id="s").call_id
+    assert refusal(desk.calls.finish, waiting, outcome="ok") == "not_started"
+    desk.ledger.erasure.erase(session="s", who="privacy", reason="Asked")
+    assert auditor.doubts(name) == ["it has a receipt that is erased, and no start"]
+
+
+def test_a_late_start_does_not_excuse_an_early_receipt(auditor):
+    auditor.plant("skewed", "ask grant finish start")
+    auditor.plant("twice", "ask grant start finish grant start finish")
+    auditor.plant("early", "ask finish grant start")
+    assert auditor.finds("execution_without_authority")[1] == {
+        "early": "it has a receipt from before it was allowed"
+    }
+    assert auditor.doubts("outcome_accounted") == ["its receipt is dated before its start"]
+
+
+def test_each_of_several_starts_needs_its_own_receipt(auditor):
+    name = "outcome_accounted"
+    auditor.plant("side by side", "allow start start finish finish")
+    auditor.plant("retried", "allow start finish", finish={"outcome": "error"})
+    auditor.plant("retried", "start finish", first=5)
+    assert auditor.finds(name) == ("pass", {})
+
+    auditor.plant("retried", "finish", first=9)
+    assert auditor.doubts(name) == [
+        "its receipts differ, and which start each is for is not recorded"
+    ]
+
+    auditor.plant("silent", "allow start finish finish start", every=60)
+    silent = ("fail", {"silent": "it started, and its outcome is not known"})
+    assert auditor.finds(name) == auditor.finds(name, start=at(200)) == silent
+
+
 def test_the_period_is_half_open_and_approvals_are_sought_outside_it(auditor):
     name = "execution_without_authority"
     auditor.plant("approved earlier", "ask grant start", every=60)

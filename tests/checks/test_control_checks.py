@@ -272,6 +272,20 @@ def test_queue_liveness(auditor, desk):
     }
 
 
+def test_a_request_waits_only_while_it_is_the_last_word(auditor):
+    auditor.plant("refused", "ask finish", finish={"outcome": "rejected"})
+    auditor.plant("denied since", "ask deny")
+    auditor.plant("stopped", "ask grant finish", finish={"outcome": "denied"})
+    auditor.plant("answered again", "ask reject ask grant start")
+    assert auditor.finds("queue_liveness") == ("pass", {})
+
+    auditor.plant("asked again", "ask reject ask")
+    auditor.plant("used, and asked again", "ask grant start finish ask")
+    assert auditor.finds("queue_liveness")[1] == dict.fromkeys(
+        ("asked again", "used, and asked again"), "nobody answered it in time"
+    )
+
+
 def test_a_log_that_holds_no_answers_cannot_show_liveness(auditor, ledger, tmp_path):
     line = {"tool_name": "send", "effect": "write", "action": "require_approval"}
     (tmp_path / "guard.jsonl").write_text(json.dumps(line))

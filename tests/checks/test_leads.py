@@ -58,6 +58,16 @@ def test_toxic_flow(auditor, desk, story, result):
     assert chains == [made] * (result == "review")
 
 
+def test_erasing_a_protected_read_does_not_clear_a_toxic_flow(auditor, desk):
+    outside(desk)
+    skill = {"tool": "read_file", "args": {"path": "skills/a.md"}}
+    desk.calls.start(desk.granted(skill, visibility="public", **HERE), skill)
+    send(desk)
+    assert auditor.run("toxic_flow").result == "review"
+    desk.ledger.erasure.erase(session="main", who="privacy", reason="Asked")
+    assert auditor.doubts("toxic_flow") == ["an earlier read is not labelled public or private"]
+
+
 def test_a_toxic_flow_is_followed_through_sub_agents(auditor, desk):
     mail = admit(desk.ledger, "channel").id
     brief = admit(desk.ledger, "system", caused_by=[mail], session_id="reader").id
