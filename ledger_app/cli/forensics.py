@@ -159,6 +159,8 @@ def blast_radius(
         counts = reached.aggregate("kind, count(*)").order("kind").fetchall()
     if counts:
         say("In all: " + ", ".join(f"{kind} {count:,}" for kind, count in counts))
+    else:
+        say(f"warning: nothing recorded used {reference!r:.80}; a misspelt name finds nothing too")
 
 
 @commands.command("what-if")

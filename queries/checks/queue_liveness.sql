@@ -13,7 +13,8 @@ sequels AS (
         arg_max(action, turn) != 'require_approval' AS decided_anew,
         bool_or(outcome IN ('denied', 'rejected')) AS refused
     FROM base.history
-    SEMI JOIN approvals USING (call_id, capture)
+    SEMI JOIN (FROM base.history WHERE action = 'require_approval' OR type = 'approval.granted')
+        USING (call_id, capture)
     WHERE capture != 'enforced'
     GROUP BY call_id, capture
 ),

@@ -204,6 +204,7 @@ def test_blast_radius_of_an_artifact_a_grant_and_a_credential(cli, desk):
         ]
         assert len(queries.blast_radius(db, "other")) == 0
     assert "In all: broker 1, call 2, launch 1" in cli("blast-radius", "weather").err
+    assert "nothing recorded used 'wether'" in cli("blast-radius", "wether").err
 
 
 def test_what_if_lists_only_what_would_differ(cli, desk, tmp_path):
