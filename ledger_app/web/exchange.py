@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, is_dataclass
 from typing import Annotated, Any, TypeVar
+from urllib.parse import unquote_to_bytes
 
 from fastapi import Depends, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -60,7 +61,8 @@ Admin = Annotated[Token, Depends(_bearer("admin"))]
 
 async def read_body(request: Request, read: Callable[[bytes], _T]) -> _T:
     too_large = TooLarge(f"the body is larger than the limit of {BODY_BYTES_MAX // 2**20} MiB")
-    if int(request.headers.get("content-length", 0)) > BODY_BYTES_MAX:
+    # The HTTP parser has bounded its value, but not its leading zeros.
+    if int(request.headers.get("content-length", "").lstrip("0") or 0) > BODY_BYTES_MAX:
         raise too_large
     parts, size = [], 0
     try:
@@ -86,6 +88,14 @@ async def read_object(request: Request) -> dict[str, Any]:
 
 async def read_shape(request: Request, shape: type[_M]) -> _M:
     return validated(shape, await read_object(request))
+
+
+async def refuse_garbled_query(request: Request) -> None:
+    """The framework would put U+FFFD for each bad byte, and so record another id than was sent."""
+    try:
+        unquote_to_bytes(request.scope["query_string"]).decode()
+    except UnicodeDecodeError:
+        raise BadInput("the query is not UTF-8 text") from None
 
 
 def text_of(body: bytes) -> str:

@@ -51,7 +51,7 @@ def answer_to(error: LedgerError) -> tuple[int, dict[str, Any]]:
     if isinstance(error, StoreUnavailable):
         # The cause names the server's own paths and hosts, and even a stranger gets this answer.
         _report(str(error), int(time.monotonic() / _REPEAT_SECONDS))
-        body["error"] = "the store cannot be used just now; a write may be tried again safely"
+        body["error"] = "the store cannot be used just now; a write may or may not be recorded"
     return status, body
 
 

@@ -42,18 +42,12 @@ class Service:
 
     async def write(self, token: Token, command: Callable[[Gate], _T]) -> _T:
         """Run a command in the next group. It returns once that is durable."""
-
-        def as_bearer() -> _T:
-            # Again under the lock, so that nothing is recorded after the token's revocation.
-            if not self.ledger.tokens.holds(token):
-                raise Unauthenticated("the token has just been revoked")
-            return command(self._gate_of(token))
-
-        return await asyncio.wrap_future(self._committer.submit(as_bearer))
+        # Checked under the lock, so that nothing is recorded after the token's revocation.
+        return await asyncio.wrap_future(self._committer.submit(lambda: self._as(token, command)))
 
     async def run(self, token: Token, command: Callable[[Gate], _T]) -> _T:
         """For a read, or a command that waits between transactions of its own."""
-        return await run_in_threadpool(lambda: command(self._gate_of(token)))
+        return await run_in_threadpool(self._as, token, command)
 
     async def keep_signing(self) -> None:
         signed, complaint = 0, None
@@ -72,6 +66,12 @@ class Service:
             self.ledger._sign_if_able()
         except LedgerError as error:
             _logger.error("no last checkpoint was signed: %s", error)
+
+    def _as(self, token: Token, command: Callable[[Gate], _T]) -> _T:
+        # The token was good when the headers came, and the body may have come long after.
+        if not self.ledger.tokens.holds(token):
+            raise Unauthenticated("the token has just been revoked")
+        return command(self._gate_of(token))
 
     def _sign(self, signed: int) -> int:
         if (size := self.log.size()) != signed:

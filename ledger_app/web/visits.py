@@ -1,5 +1,6 @@
 """A step that a client takes with word of its own machine, and the route that each one gets."""
 
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass
 from typing import Any, TypeVar
@@ -7,6 +8,7 @@ from typing import Any, TypeVar
 from fastapi import APIRouter, Request, Response
 from pydantic import ConfigDict, ValidationError, validate_call
 
+from ledger import values
 from ledger.errors import BadInput, LedgerError
 from ledger.events.fields import describe
 from ledger.events.tokens import Role
@@ -17,12 +19,26 @@ from ledger.host.told import Told, ToldMachine, Unanswered
 from ledger_app.web.exchange import Anyone, Shape, answer, read_shape, service_of, takes
 from ledger_app.web.faults import Forbidden
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class Asking(Shape):
     machine: Told = Told()
     given: dict[str, Any]
+
+
+class _Machine(ToldMachine):
+    def resolve(self, path: str) -> str:
+        """The rules compare what this returns with protected paths, and an approval binds it."""
+        real = super().resolve(path)
+        if not real.startswith("/") or ("\0" in real and "\0" not in path):
+            raise BadInput(f"machine.answers: {real!r:.60} is no answer to resolve")
+        # A name that a folder's listing gave may not be Unicode, and the rules allow for that.
+        if not _SURROGATE.search(path):
+            values.exact(real, f"the real path of {path!r:.100}")
+        return real
 
 
 class Visit:
@@ -46,7 +62,7 @@ class Steps:
                     wanted = " or ".join(roles)
                     raise Forbidden(f"this takes the role {wanted}, and yours is {token.role}")
                 asking, service = await read_shape(request, Asking), service_of(request)
-                machine, run = ToldMachine(asking.machine), service.write if writes else service.run
+                machine, run = _Machine(asking.machine), service.write if writes else service.run
                 try:
                     result = await run(
                         token, lambda gate: _take(checked, gate, token, machine, asking.given)
@@ -68,7 +84,11 @@ def _take(
     try:
         result = step(Visit(VisitorGate(gate, machine), token), **given)
     except ValidationError as error:
-        raise BadInput(describe(error)) from None
+        first = error.errors()[0]
+        # For this one, pydantic would quote the server's own objects.
+        is_missing = first["type"] == "missing_argument"
+        cause = f"{first['loc'][0]}: is missing" if is_missing else describe(error)
+        raise BadInput(cause) from None
     except LedgerError:
         # A no that rests on a guess is no answer either.
         machine.require_answers()

@@ -16,6 +16,7 @@ def test_a_select_is_answered_with_its_rows(ask):
     assert ok(ask(query)) == [{"call_id": "c2", "args": {"n": 2}, "n": 2**71, "n_1": 1}]
     assert ok(ask("SELECT count(*) AS n FROM events", as_of=2)) == [{"n": 2}]
     assert "ledger schema" in refused(ask("FROM nowhere"), 422)
+    assert "out of range" in refused(ask("SELECT INTERVAL 2000000000 MONTH"), 422)
     assert "the log runs from" in refused(ask("FROM events", as_of=99), 422)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 import projections.api
+from ledger import values
 from ledger.admission.queue import QueueEntry
 from ledger.events.fields import Label
 from ledger.gate.approvals import Approvals, Proposal
@@ -128,13 +129,14 @@ def after(
     visit: Visit, native_id: str, session_id: str | None, receipt: Json, args: Any, observing: bool
 ) -> bool:
     """Record the receipt of this token's call, by the host's own id."""
+    args = values.exact(args, "args")
     return _hosted(visit).after(native_id, session_id, receipt, args=args, observing=observing)
 
 
 @step("writer")
 def ended(visit: Visit, call_id: Label, receipt: Json, args: Any) -> bool:
     """The same, by the ledger's id."""
-    return _hosted(visit).finish(call_id, receipt, args=args)
+    return _hosted(visit).finish(call_id, receipt, args=values.exact(args, "args"))
 
 
 @step("writer")

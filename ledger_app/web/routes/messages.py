@@ -9,6 +9,7 @@ import projections
 from ledger.admission.envelope import Envelope
 from ledger.admission.queue import Status
 from ledger.admission.vocabulary import SURFACES, Surface
+from ledger.errors import BadInput
 from ledger.events.fields import Visibility
 from ledger.gate.messages import Messages
 from ledger.gate.queue import Queue
@@ -25,6 +26,8 @@ from ledger_app.web.exchange import (
 from ledger_app.web.faults import Forbidden
 
 routes = APIRouter(tags=["messages"])
+
+_IN_THE_QUERY = ("queue", "session_id", "subject", "visibility")
 
 
 class Claiming(Shape):
@@ -58,6 +61,10 @@ async def admit(
     """The route is the surface, which the token must have. The context follows from it."""
     if surface not in token.surfaces:
         raise Forbidden(f"this token cannot admit by {surface}; make one with --surface {surface}")
+    # A misspelt `subject` would leave the message out of that subject's erasure.
+    for name in request.query_params:
+        if name not in _IN_THE_QUERY:
+            raise BadInput(f"{name:.80}: the query takes only {', '.join(_IN_THE_QUERY)}")
     envelope, context = await read_object(request), SURFACES[surface][0][0]
     admitted = await service_of(request).write(
         token,

@@ -19,4 +19,6 @@ async def sql(request: Request, token: Auditor) -> Response:
     """One SELECT, answered with its rows. Past a limit it is refused, and never cut short."""
     query, service = await read_shape(request, Query), service_of(request)
     rows = await ask(service.ledger._folder.address, query.sql, query.as_of, service.query_limits)
+    # A query can wait long for its turn, and then reads the log as it is by then.
+    await service.run(token, lambda _: None)
     return Response(rows, media_type="application/json")

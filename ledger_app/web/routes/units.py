@@ -1,12 +1,11 @@
 """The steps of a unit that runs on a client's machine."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter
 from pydantic import Field
 
 from ledger.errors import Refusal
-from ledger.events.fields import Label
 from ledger.gate.hosting import Capability
 from ledger.gate.trust import Trust
 from ledger.gate.visiting_units import Prepared, UnitTold, VisitingUnit, prepare
@@ -17,6 +16,9 @@ step = Steps(routes).step
 
 Views = dict[str, dict[str, Any]]
 Process = Annotated[str, Field(pattern=r"^[1-9][0-9]{0,8}:[0-9]{1,20}(:[0-9a-f-]{1,64}){3}$")]
+# Only what a host can find out. Any other reason would pass for a ruling of the server's.
+LaunchFault = Literal["NoLauncher"]
+RequestFault = Literal["DestinationDenied", "FileDenied", "ResponseLimit", "Unavailable"]
 
 
 @step("writer")
@@ -40,7 +42,7 @@ def launch_unit(visit: Visit, unit: UnitTold) -> str:
 
 
 @step("writer")
-def refuse_launch(visit: Visit, unit: UnitTold, reason: Label, message: str) -> None:
+def refuse_launch(visit: Visit, unit: UnitTold, reason: LaunchFault, message: str) -> None:
     """Record that its host cannot launch it. The answer is that refusal."""
     VisitingUnit(visit.gate, unit, launched=False).refuse_launch(Refusal(reason, message))
 
@@ -96,6 +98,6 @@ def permit(
 
 
 @step("writer")
-def refuse_request(visit: Visit, unit: UnitTold, request_seq: int, reason: Label) -> None:
+def refuse_request(visit: Visit, unit: UnitTold, request_seq: int, reason: RequestFault) -> None:
     """Record why a permitted request gave it nothing."""
     VisitingUnit(visit.gate, unit).request_refused(request_seq, reason)
