@@ -165,6 +165,8 @@ class CallFinished(CallEvent):
     still_running: bool | None = None
     # A person found out the outcome, since the host gave none.
     reconciled: bool | None = None
+    # Its content says which arguments ran. Without this, erasing that would hide a difference.
+    reports_args: bool | None = None
     before_digest: Label | None = None
     after_digest: Label | None = None
     result: Content[Any] = None

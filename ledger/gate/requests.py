@@ -136,6 +136,8 @@ class Receipt(_Request):
             for name, value in self
             if value is not None and name not in (*own, "workspace", "commits")
         } or None
+        if isinstance(self.host, dict) and "args_as_run" in self.host:
+            fields["reports_args"] = True
         if workspace := self.workspace:
             fields["workspace"] = {name: value for name, value in workspace if value is not None}
             fields["before_digest"] = workspace.before_digest

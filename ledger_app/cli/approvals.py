@@ -188,7 +188,7 @@ def _lines(proposal: "Proposal") -> Iterator[str]:
         "Task": proposal.task_id,
         "Asked": _time(proposal.requested_at),
         "Expires": _time(proposal.expires_at),
-        "Why": f"{proposal.reason} (rule {proposal.rule})",
+        "Why": f"{proposal.reason or '(erased)'} (rule {proposal.rule})",
         "Class": f"{proposal.effect}, {proposal.risk_level} risk",
         "Folder": proposal.workdir,
         "Commit": proposal.git_commit and proposal.git_commit + dirty,
@@ -196,6 +196,9 @@ def _lines(proposal: "Proposal") -> Iterator[str]:
         "Tool": proposal.tool,
     }
     yield from (f"{name:11} {visible(value)}" for name, value in facts.items() if value)
+    if not proposal.workdir:
+        yield "\nIts arguments and targets have been erased."
+        return
     yield "\nArguments"
     if isinstance(proposal.args, dict) and proposal.args:
         for name, value in proposal.args.items():

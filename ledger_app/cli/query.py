@@ -1,5 +1,6 @@
 """Commands that read the log and its views."""
 
+import os
 import re
 import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -195,10 +196,11 @@ def _fetched(db: "DuckDBPyConnection") -> Iterator[Row]:
 
 
 def _pages(ledger: str | None, after: int, types: Sequence[str]) -> "Generator[list[StoredRow]]":
+    from ledger.log.folder import BUNDLE_COVER
     from ledger.log.location import locate
 
     folder = locate(ledger)
-    if not folder.has_log():
+    if os.path.lexists(folder.path / BUNDLE_COVER):
         # Only here, since it loads the query engine.
         from queries.bundle.cover import is_bundle
         from queries.bundle.reading import Bundle

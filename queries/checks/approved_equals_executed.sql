@@ -6,7 +6,7 @@ WITH sides AS NOT MATERIALIZED (
         content IS NULL AND content_digest IS NOT NULL AS erased
     FROM base.history
     WHERE type IN ('call.decided', 'approval.granted', 'call.started')
-        OR (type = 'call.finished' AND contains(content, '"args_as_run"'))
+        OR (type = 'call.finished' AND contains(data, '"reports_args"'))
 ),
 -- What was put to the approver: a later decision may be for other arguments, or another tool.
 grants AS (
@@ -28,7 +28,8 @@ compared AS (
         g.seq IS NOT NULL AS granted,
         g.asked_tool != e.tool AS other_tool,
         coalesce(g.args, g.asked_args, d.args) AS approved_args,
-        coalesce(rewritten.args, s.args) AS executed_args,
+        rewritten.call_id IS NOT NULL AS reported,
+        if(reported, rewritten.args, s.args) AS executed_args,
         same_json(approved_args, executed_args) AS same_args,
         -- The gate repeats a keyed digest of the whole call, which outlives an erasure.
         if(granted, g.binding, d.binding) = s.binding AS same_binding,
@@ -40,7 +41,8 @@ compared AS (
     LEFT JOIN rewritten ON rewritten.call_id = e.call_id AND rewritten.capture = e.capture
     WHERE in_period(e.occurred_at) AND (
         granted
-        OR (e.action IN ('allow', 'audit') AND (executed_args IS NOT NULL OR s.binding IS NOT NULL OR s.erased))
+        OR (e.action IN ('allow', 'audit')
+            AND (reported OR s.args IS NOT NULL OR s.binding IS NOT NULL OR s.erased))
     )
 )
 SELECT
@@ -51,7 +53,7 @@ SELECT
         WHEN NOT same_binding THEN 'its binding is not the one that was approved'
     END AS exception,
     CASE
-        WHEN same_binding AND (same_args OR executed_args IS NULL) THEN NULL
+        WHEN same_binding AND (same_args OR NOT reported) THEN NULL
         WHEN executed_args IS NULL THEN 'the arguments that ran are not recorded'
         WHEN blank_grant OR approved_args IS NULL THEN 'the arguments that were approved are not recorded'
     END AS untestable

@@ -160,6 +160,8 @@ def test_a_host_that_reports_other_arguments_is_believed(auditor, desk):
     desk.calls.finish(call_id, outcome="ok", host={"args_as_run": {"path": "other"}})
     [found] = auditor.run("approved_equals_executed").exceptions
     assert (found["approved_args"], found["executed_args"]) == (WRITE["args"], {"path": "other"})
+    desk.ledger.erasure.erase(seq=desk.ledger.size(), who="privacy", reason="Asked")
+    assert auditor.doubts("approved_equals_executed") == ["the arguments that ran are not recorded"]
 
 
 _SCALARS = st.sampled_from([0, -0.0, 1, 1.0, True, "1", "1.0", '1.0,"', "\\", 1.5, 10.0, 10, None])

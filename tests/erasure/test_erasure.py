@@ -95,7 +95,7 @@ def test_rounds_of_erasure_leave_nothing_whatever_the_sizes(ledger, seed):
     assert ledger.verify().erased > 0
 
 
-def test_what_waits_is_cancelled_and_no_other_status_changes(desk):
+def test_what_waits_is_cancelled_and_no_other_status_changes(cli, desk):
     ledger, tag = desk.ledger, {"subjects": [SECRET]}
     pending, granted = desk.propose(SEND, **tag).call_id, desk.granted(**tag)
     used, rejected = desk.granted(**tag), desk.propose(SEND, **tag).call_id
@@ -119,6 +119,7 @@ def test_what_waits_is_cancelled_and_no_other_status_changes(desk):
     statuses = [entry.status for entry in projections.queue(ledger, finished=True)]
     assert (statuses, ledger.queue.claim("bot")) == (["processed", "dropped", "dropped"], None)
     assert refusal(desk.calls.start, allowed, WRITE) == "erased"
+    assert "arguments and targets have been erased" in cli("approvals", "show", used).out
     assert copies(ledger) == []
     with queries.connect(ledger) as db:
         assert "what was erased" in queries.explain(db, used)["unknown"]
