@@ -41,7 +41,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (record, prove, custody, erasure, serve, query, check, sample, forensics, messages, proxy):
+for group in (
+    record,
+    prove,
+    custody,
+    erasure,
+    serve,
+    query,
+    check,
+    sample,
+    forensics,
+    messages,
+    proxy,
+):
     app.add_typer(group.commands)
 trust.commands.add_typer(units.commands)
 export.commands.add_typer(bundle.commands)

@@ -56,7 +56,8 @@ def test_the_mail_server_drifts_and_outlives_its_revocation(demo, db):
 
 def test_only_the_mail_servers_code_changed(db):
     shown = db.sql("""SELECT capture, data ->> 'facts' FROM events
-        WHERE (data ->> 'projection') = 'mcp/tools' AND (data ->> 'view') = 'shop-mailer'""").fetchall()
+        WHERE (data ->> 'projection') = 'mcp/tools'
+            AND (data ->> 'view') = 'shop-mailer'""").fetchall()
     assert {capture for capture, _ in shown} == {"enforced", "observed"}
     [tools] = {tools for _, tools in shown}
     assert "Sends one email" in tools
