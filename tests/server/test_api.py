@@ -223,8 +223,12 @@ def test_checkpoints_and_proofs_verify_alone(server):
 def test_a_host_with_no_key_serves_the_latest_checkpoint(server):
     signed = server.ledger.checkpoint()
     Path(server.ledger.location, "keys/signing.key").unlink()
-    ok(server.writer.post("/v1/events", json=calls(1)))
+    last = ok(server.writer.post("/v1/events", json=calls(1)))["last_seq"]
     assert server.writer.get("/v1/checkpoint").text == signed
+    assert ok(server.auditor.get(f"/v1/proofs/{last - 1}"))["seq"] == last - 1
+    assert refused(server.auditor.get(f"/v1/proofs/{last}")) == "not_signed"
+    growth = server.writer.post("/v1/consistency", json={"checkpoint": signed})
+    assert refused(growth) == "not_signed"
 
 
 def test_the_stream_resumes_follows_and_ends_with_its_token(server):

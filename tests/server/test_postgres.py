@@ -6,7 +6,8 @@ from itertools import count
 
 import pytest
 
-from ledger import Ledger
+from ledger import ApprovalRequired, Ledger, StoreUnavailable
+from tests.consoles import fields, signed_in
 from tests.desks import SEND
 from tests.histories import calls
 from tests.servers import ok, refused, serving
@@ -51,6 +52,23 @@ def test_sixteen_clients_give_one_history_and_one_winner_for_each_approval(serve
     one.ledger.tokens.revoke("host-1")
     for server in servers:
         refused(server.writer.post("/v1/events", json=calls(1)), 401)
+
+
+def test_a_remote_gate_refuses_during_an_outage_and_keeps_its_grant(servers, postgres):
+    one, other = servers
+    asked, console = SEND | {"actor": "bot"}, signed_in(other, "approver")
+    with Ledger(one.url, token=one.tokens["writer"]) as remote:
+        with pytest.raises(ApprovalRequired) as waiting:
+            remote.calls.attempt(asked)
+        page = f"/approvals/{waiting.value.call_id}"
+        assert console.post(f"{page}/grant", data=fields(console.get(page))).status_code == 303
+        postgres.stop("immediate")
+        with pytest.raises(StoreUnavailable, match="503"):
+            remote.calls.attempt(asked)
+        assert console.get(page).status_code == 503
+        postgres.start()
+        assert remote.calls.attempt(asked).call_id == waiting.value.call_id
+        assert remote.approvals.get(waiting.value.call_id).status == "used"
 
 
 def test_a_lost_database_is_503_and_nothing_acknowledged_is_lost(servers, postgres):

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import StrictStr
 
-from ledger import Ledger, StoreUnavailable
+from ledger import Ledger, Refused, StoreUnavailable
 from ledger_app.web.exchange import Anyone, Auditor, Shape, answer, read_shape, service_of, takes
 
 routes = APIRouter(tags=["proofs"])
@@ -37,7 +37,9 @@ async def inclusion(
 ) -> Response:
     """A `tlog-proof` of one event, which carries its record."""
     service = service_of(request)
-    proof = await service.run(token, lambda _: service.ledger.prove(seq, with_record=True))
+    proof = await service.run(
+        token, lambda _: _signed_to(service.ledger, seq).prove(seq, with_record=True)
+    )
     return answer(seq=seq, proof=proof)
 
 
@@ -45,7 +47,20 @@ async def inclusion(
 async def consistency(request: Request, token: Anyone) -> Response:
     """A proof that the log only grew since an earlier checkpoint."""
     service, note = service_of(request), (await read_shape(request, Earlier)).checkpoint
-    return answer(proof=await service.run(token, lambda _: service.ledger.prove_consistency(note)))
+    ledger = service.ledger
+    proof = await service.run(
+        token, lambda _: _signed_to(ledger, ledger.size()).prove_consistency(note)
+    )
+    return answer(proof=proof)
+
+
+def _signed_to(ledger: Ledger, seq: int) -> Ledger:
+    """Or the want of a key would be answered as an outage."""
+    signed = max((size for size, _ in ledger._log.recorder.checkpoints(limit=1)), default=0)
+    if signed < seq <= ledger.size() and not ledger._can_sign():
+        cause = f"event {seq} is not signed yet, and this server has no signing key"
+        raise Refused(cause, "not_signed")
+    return ledger
 
 
 def _latest(ledger: Ledger) -> str:
