@@ -79,6 +79,8 @@ def mistakes_named() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         raise BadInput(f"{error}\n`ledger schema` lists every view and column.") from None
+    except OverflowError:
+        raise BadInput("a value in the answer is out of range; cast it to VARCHAR") from None
 
 
 def interruptibly(db: duckdb.DuckDBPyConnection, work: Callable[[], _T]) -> _T:

@@ -56,7 +56,8 @@ def assess(gate: Gate, subject: Subject, controls: Controls) -> Assessment:
     tool, args, actor, on_behalf_of = subject[:4]
     tool = qualified(tool, subject.entry)
     disk, scope = gate.machine.disk, controls.scope
-    workdir = disk.resolve(subject.workdir)
+    # A folder's name need not be text, and then it cannot be bound.
+    workdir = values.exact(disk.resolve(subject.workdir), "workdir")
     call = classified(actor, tool, args, workdir, subject.cause_authority, scope, disk)
     bound = Bound(tool, args, actor, on_behalf_of, workdir, call.context.resources)
     return Assessment(subject, controls, call, bound)

@@ -36,8 +36,6 @@ def rows_for(job: dict[str, Any]) -> bytes:
             return _encoded(db, job["rows"], job["answer_mb"])
     except MemoryError:
         raise BadInput(f"the query needs more than the limit of {job['memory_mb']} MB") from None
-    except OverflowError:
-        raise BadInput("a value in the answer is out of range; cast it to VARCHAR") from None
 
 
 def _confine(db: duckdb.DuckDBPyConnection, memory_mb: int, seconds: float) -> None:

@@ -168,3 +168,7 @@ def test_ctrl_c_during_a_query_is_an_interrupt_and_no_error(ledger):
 
 def test_a_long_answer_is_whole(answer):
     assert answer("FROM range(3000)") == [{"range": n} for n in range(3000)]
+
+
+def test_a_value_that_python_cannot_hold_is_named(cli, ledger):
+    assert "out of range" in cli("sql", "SELECT INTERVAL 2000000000 MONTH", code=2).err

@@ -1,3 +1,5 @@
+import os
+
 """Every step is a process of its own, so each one follows a restart."""
 
 import json
@@ -123,3 +125,14 @@ def test_a_start_of_an_unknown_call_keeps_its_session_and_subjects(cli, desk):
     cli("call", "start", "c1", "-", stdin=SEND | {"session_id": "s1", "subjects": ["u"]}, code=1)
     [event] = (record.event for record in desk.ledger.records(types=["call.refused"]))
     assert (event.session_id, event.subjects) == ("s1", ("u",))
+
+
+def test_a_folder_whose_name_is_not_text_is_refused_by_name(cli, desk):
+    odd = desk.work / os.fsdecode(b"\xff")
+    odd.mkdir()
+    (desk.work / "link").symlink_to(odd)
+    asked = desk.request(WRITE, workdir=str(desk.work / "link"))
+    assert "workdir" in cli("call", "propose", "-", stdin=asked, code=2).err
+    del asked["workdir"]
+    where = ("--ledger", desk.ledger.location)
+    assert "workdir" in cli("call", "propose", "-", *where, stdin=asked, cwd=odd, code=2).err

@@ -50,8 +50,8 @@ def test_a_call_is_approved_by_whom_the_token_says_and_starts_once(server, desk)
     assert "args" not in ok(server.writer.get(f"/v1/approvals/{call_id}"))
     assert ok(server.approver.get(f"/v1/approvals/{call_id}"))["args"] == SEND["args"]
     assert [one["call_id"] for one in ok(server.approver.get("/v1/approvals"))] == [call_id]
-    assert "who" in refused(server.approver.post(grant, json={"who": "someone"}), 422)
-    assert ok(server.approver.post(grant))["status"] == "granted"
+    assert "raeson" in refused(server.approver.post(grant, json={"raeson": "Fine"}), 422)
+    assert ok(server.approver.post(grant, json={"who": "someone"}))["decided_by"] == "grace"
     assert refused(server.writer.post(start, json=SEND | {"args": {}})) == "args_changed"
 
     with ThreadPoolExecutor(16) as pool:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
-from pydantic import StrictStr
+from pydantic import Field, StrictStr
 
 import projections.api
 from ledger.gate.approvals import Approvals
@@ -29,6 +29,7 @@ _STANDING = ("approval_id", "call_id", "status", "expires_at", "quorum", "decide
 
 class Verdict(Shape):
     reason: StrictStr | None = None
+    who: StrictStr | None = Field(None, description="Ignored, as the token says who")
 
 
 @routes.post("/calls", openapi_extra=takes(CallRequest))
