@@ -1,8 +1,7 @@
-import os
-
 """Every step is a process of its own, so each one follows a restart."""
 
 import json
+import os
 
 import pytest
 
