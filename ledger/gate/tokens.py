@@ -109,6 +109,10 @@ class Tokens:
     def holds(self, token: Token) -> bool:
         return token in self._live().values() and not self._has_expired(token)
 
+    def _remembered(self, secret: str) -> Token | None:
+        """As of the last look at the log, so it may have ended since."""
+        return self._known[1].get(_digest(secret))
+
     def _sign_out(self, token: Token, session: str) -> None:
         gate = self._gate
         fields = {"id": f"signed-out/{session}", "token_id": token.token_id}

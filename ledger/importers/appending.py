@@ -1,8 +1,8 @@
 """Appending observed events: all of the input is checked before any of it is recorded."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from ledger.errors import BadInput, Conflict, StoreUnavailable
 from ledger.importers.observed import observed_event
 from ledger.log.application import BATCH_EVENTS_MAX, Log, batches
+from ledger.log.recorder import Appended
 from ledger.log.rows import Entry, Row, describe_conflict, differences
 from ledger.progress import Progress, unwatched
 
@@ -30,7 +31,7 @@ def append_observed(
     log: Log, numbered: Iterable[tuple[int, Any]], place: str, progress: Progress = unwatched
 ) -> AppendReport:
     """`place` is what an error calls an event, before its number: "events.jsonl, line"."""
-    appending = _Appending(log, place)
+    appending = Appending(log, place)
     lots = batches(appending.entries(numbered))
     first, second = next(lots, None), next(lots, None)
     if first and second:
@@ -40,20 +41,6 @@ def append_observed(
     return appending.report
 
 
-def prepare_observed(
-    log: Log, numbered: Iterable[tuple[int, Any]], place: str, via: str
-) -> Callable[[], AppendReport]:
-    """Check a request's events now, outside the lock. The result records them all, or none."""
-    appending = _Appending(log, place, via)
-    checked = list(appending.entries(numbered))
-
-    def record() -> AppendReport:
-        appending.record(([line for line, _ in checked], [entry for _, entry in checked]))
-        return appending.report
-
-    return record
-
-
 def append_one(log: Log, given: object) -> AppendReport:
     """The same without the batching, for a host that records each event as it happens."""
     event, assumed_utc = observed_event(given)
@@ -61,7 +48,7 @@ def append_one(log: Log, given: object) -> AppendReport:
     return AppendReport(int(new), int(not new), int(assumed_utc), seq)
 
 
-class _Appending:
+class Appending:
     def __init__(self, log: Log, place: str, via: str | None = None) -> None:
         self.report = AppendReport()
         self._via = via
@@ -80,10 +67,17 @@ class _Appending:
 
     def record(self, batch: Batch) -> None:
         lines, entries = batch
+        with self.naming_conflicts(lines):
+            self.count(self._log.recorder.append(entries))
+
+    @contextmanager
+    def naming_conflicts(self, lines: list[int]) -> Iterator[None]:
         try:
-            results = self._log.recorder.append(entries)
+            yield
         except Conflict as error:
             raise Conflict(f"{self._place} {lines[error.index]}: {error}") from None
+
+    def count(self, results: Iterable[Appended]) -> None:
         for result in results:
             self._count(result.seq, result.new)
 

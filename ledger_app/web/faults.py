@@ -15,6 +15,7 @@ from ledger.errors import (
     VerificationFailed,
 )
 
+NO_LONGER_GOOD = "the token has been revoked, or has expired"
 _REPEAT_SECONDS = 10
 
 _logger = logging.getLogger("ledger.server")

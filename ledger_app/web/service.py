@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import lru_cache
 from typing import TypeVar
 
@@ -13,8 +14,10 @@ from ledger.events.tokens import Role
 from ledger.gate.core import Gate
 from ledger.gate.tokens import Token
 from ledger.host.unseen import UnseenMachine
+from ledger.log.recorder import Appended
+from ledger.log.rows import Entry
 from ledger_app.web.committing import Committer
-from ledger_app.web.faults import Forbidden, Unauthenticated
+from ledger_app.web.faults import NO_LONGER_GOOD, Forbidden, Unauthenticated
 from ledger_app.web.querying import QueryLimits
 
 SIGNING_SECONDS = 5.0
@@ -28,12 +31,15 @@ class Service:
         self.query_limits = query_limits
         self.ledger = ledger
         self.log = ledger._log
-        self._committer = Committer(self.log)
+        self._committer = Committer(self.log, ledger.tokens)
         self._gate_of = lru_cache(1024)(self._new_gate)
 
     async def authenticate(self, secret: str | None, *roles: Role) -> Token:
         """With no roles, any will do."""
-        token = await run_in_threadpool(self.ledger.tokens.bearer, secret) if secret else None
+        # A write's token is checked again under the lock, so memory will do for a first look.
+        token = self.ledger.tokens._remembered(secret) if secret and roles == ("writer",) else None
+        if secret and not (token and token.may("writer")):
+            token = await run_in_threadpool(self.ledger.tokens.bearer, secret)
         if token is None:
             raise Unauthenticated("send a valid token, as `Authorization: Bearer TOKEN`")
         if roles and not token.may(*roles):
@@ -42,8 +48,13 @@ class Service:
 
     async def write(self, token: Token, command: Callable[[Gate], _T]) -> _T:
         """Run a command in the next group. It returns once that is durable."""
-        # Checked under the lock, so that nothing is recorded after the token's revocation.
-        return await asyncio.wrap_future(self._committer.submit(lambda: self._as(token, command)))
+        queued: Future[_T] = self._committer.submit(token, lambda: command(self._gate_of(token)))
+        return await asyncio.wrap_future(queued)
+
+    async def append(self, token: Token, entries: list[Entry]) -> list[Appended]:
+        """`write`, for events that no rule has to decide on."""
+        queued: Future[list[Appended]] = self._committer.submit(token, entries)
+        return await asyncio.wrap_future(queued)
 
     async def run(self, token: Token, command: Callable[[Gate], _T]) -> _T:
         """For a read, or a command that waits between transactions of its own."""
@@ -70,7 +81,7 @@ class Service:
     def _as(self, token: Token, command: Callable[[Gate], _T]) -> _T:
         # The token was good when the headers came, and the body may have come long after.
         if not self.ledger.tokens.holds(token):
-            raise Unauthenticated("the token has just been revoked")
+            raise Unauthenticated(NO_LONGER_GOOD)
         return command(self._gate_of(token))
 
     def _sign(self, signed: int) -> int:

@@ -11,9 +11,9 @@ from starlette.concurrency import run_in_threadpool
 from ledger import values
 from ledger.errors import BadInput, StoreUnavailable, naming
 from ledger.gate.tokens import Token
-from ledger.importers.appending import prepare_observed
+from ledger.importers.appending import Appending
 from ledger.log.application import BATCH_EVENTS_MAX
-from ledger.log.rows import Row
+from ledger.log.rows import Entry, Row
 from ledger_app.web.exchange import Auditor, Writer, answer, read_body, service_of, text_of
 from ledger_app.web.faults import TooLarge
 from ledger_app.web.service import Service
@@ -32,10 +32,16 @@ _BODY = {"requestBody": {"content": {"application/json": _ONE_OR_MANY, "applicat
 async def append(request: Request, token: Writer) -> Response:
     """Observed events, as JSON Lines, a list or one object. All are recorded, or none."""
     service = service_of(request)
-    record = await read_body(
-        request, lambda body: prepare_observed(service.log, *_events_in(text_of(body)), token.name)
-    )
-    return answer(await service.write(token, lambda _: record()), ok=True)
+
+    def check(body: bytes) -> tuple[Appending, dict[int, Entry]]:
+        numbered, place = _events_in(text_of(body))
+        appending = Appending(service.log, place, token.name)
+        return appending, dict(appending.entries(numbered))
+
+    appending, checked = await read_body(request, check)
+    with appending.naming_conflicts(list(checked)):
+        appending.count(await service.append(token, list(checked.values())))
+    return answer(vars(appending.report), ok=True)
 
 
 @routes.get("/events")
