@@ -11,7 +11,7 @@ demo: setup
 	$(BIN)/ledger demo --ledger .demo
 
 notebooks: $(VENV)/jupyterlab-installed
-	$(BIN)/jupyter lab --notebook-dir notebooks notebooks/incident.ipynb
+	$(BIN)/jupyter lab $(JUPYTER_OPTIONS) --notebook-dir notebooks notebooks/incident.ipynb
 
 $(VENV)/jupyterlab-installed: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[notebooks]'
