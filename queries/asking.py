@@ -43,6 +43,10 @@ class Question(NamedTuple):
         return db.table(table)
 
 
+def is_one_select(sql: str) -> bool:
+    return [one.type for one in duckdb.extract_statements(sql)] == [duckdb.StatementType.SELECT]
+
+
 def variables_in(sql: str) -> set[str]:
     return set(_VARIABLE.findall(sql))
 

@@ -141,8 +141,7 @@ def result_of(population: int, exceptions: int, untestable: int, is_lead: bool) 
 
 def items_of(db: duckdb.DuckDBPyConnection, one: Check) -> duckdb.DuckDBPyRelation:
     """The check's population, with the columns `exception` and `untestable`."""
-    kinds = [statement.type for statement in duckdb.extract_statements(one.sql)]
-    if kinds != [duckdb.StatementType.SELECT]:
+    if not asking.is_one_select(one.sql):
         raise BadInput("a check is one SELECT")
     # DuckDB nests the text as it stands, and would trip on a semicolon that a comment follows.
     body = one.sql.encode()

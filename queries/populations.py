@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import NamedTuple
 
-import duckdb
-
 from ledger.errors import BadInput
+from queries.asking import is_one_select
 from queries.control_tests import BUILT_IN, find_checks
 from queries.dictionary import VIEWS
 
@@ -63,6 +62,6 @@ def find_population(given: str) -> Population:
         near = get_close_matches(name[:80], POPULATIONS, n=1)
         hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(POPULATIONS)}"
         raise BadInput(f"no view or check is named {given!r:.60}; {hint}")
-    if [one.type for one in duckdb.extract_statements(text)] != [duckdb.StatementType.SELECT]:
+    if not is_one_select(text):
         raise BadInput("a population is a view, a check or one SELECT")
     return Population(text, text)

@@ -14,7 +14,7 @@ import queries
 from ledger.cells import Json, as_json, distinct_names
 from ledger.errors import BadInput, LedgerError
 from ledger_app.web.querying import READY
-from queries.asking import literal, mistakes_named
+from queries.asking import is_one_select, literal, mistakes_named
 from queries.rows import with_json
 
 # Python, DuckDB's code and its threads' stacks, before the query has taken anything.
@@ -23,9 +23,8 @@ _OVERHEAD_MB = 1024
 
 def rows_for(job: dict[str, Any]) -> bytes:
     with mistakes_named():
-        kinds = [statement.type for statement in duckdb.extract_statements(job["sql"])]
-    if kinds != [duckdb.StatementType.SELECT]:
-        raise BadInput("sql: should be one SELECT")
+        if not is_one_select(job["sql"]):
+            raise BadInput("sql: should be one SELECT")
     db = queries.connect(job["location"], as_of=job["as_of"])
     _confine(db, job["memory_mb"], job["seconds"])
     sys.stdout.buffer.write(READY)
