@@ -90,10 +90,10 @@ class Erasure:
         if not streams:
             raise Refused(f"no event has that {given[0]}, so there is nothing to erase", "no_match")
         whole = sorted(
-            _Target(stored.id, stream, stored.topic)  # type: ignore[attr-defined]
+            _Target(stored.id, stream, stored.topic)
             for stream in streams
             for stored in log.recorder.select_events(stream)
-            if stored.content is not None  # type: ignore[attr-defined]
+            if stored.content is not None
         )
         chosen = set(seqs)
         targets = [one for one in whole if not seqs or one.seq in chosen]

@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
+from uuid import UUID
 
 from eventsourcing.persistence import ApplicationRecorder, StoredEvent
 
@@ -85,6 +86,18 @@ class LedgerRecorder(ApplicationRecorder):
     @abstractmethod
     def page(self, after: int, stop: int, types: Sequence[str] = ()) -> list[Row]:
         """Rows with after < seq <= stop, in order: at least one, and about a page at most."""
+
+    @abstractmethod
+    def select_events(
+        self,
+        originator_id: UUID | str,
+        *,
+        gt: int | None = None,
+        lte: int | None = None,
+        desc: bool = False,
+        limit: int | None = None,
+    ) -> list[StoredRecord]:
+        """One stream's rows, each with its seq and content."""
 
     @abstractmethod
     def survey(self, entries: Iterable[Entry]) -> list[tuple[int | None, int | None]]:

@@ -146,7 +146,7 @@ class _Walk:
         for stream, _ in agenda.items() ^ self._agenda.items():
             first = self._recorder.select_events(stream, limit=1)
             fault = f"the agenda does not list {stream!r:.200} where the records put it"
-            raise VerificationFailed(fault, first[0].id if first else None)  # type: ignore[attr-defined]
+            raise VerificationFailed(fault, first[0].id if first else None)
 
     def _check(self, row: Row) -> dict[str, Any]:
         seq = self.tree.size + 1
