@@ -13,6 +13,7 @@ from ledger.governance.classification import Disk, Effect, Risk, Scope, ToolClas
 
 SCHEMA = "agent.guard-policy.v1"
 POLICY_BYTES_MAX = 256 * 2**10
+_NUMBER_CHARS_MAX = 100
 
 Autonomy = Literal["supervised", "cautious", "full"]
 
@@ -126,7 +127,7 @@ def parse_policy(text: str) -> Policy:
         place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
         raise BadInput(f"{place}not valid YAML: {cause}") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         raise BadInput(f"not valid YAML: {str(error).splitlines()[0]:.200}") from None
     if not isinstance(given, dict):
         raise BadInput("a policy has keys such as rules and protected_paths, and this has none")
@@ -142,11 +143,25 @@ class _Loader(yaml.SafeLoader):
             raise BadInput(f"line {line}: aliases are not read. Quote a name that starts with *")
         return super().compose_node(parent, index)
 
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        place = f"line {node.start_mark.line + 1}"
+        # A long one takes quadratic time in base 60, and cannot be quoted in a complaint.
+        if node.tag.endswith(":int") and len(node.value) > _NUMBER_CHARS_MAX:
+            raise BadInput(f"{place}: a number is past the limit of {_NUMBER_CHARS_MAX} digits")
+        try:
+            return super().construct_object(node, deep)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            # PyYAML takes it on trust that a value fits its tag.
+            kind = node.tag.rpartition(":")[2]
+            raise BadInput(f"{place}: not valid YAML: {node.value!r:.60} is no {kind}") from None
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         # YAML keeps the last of two equal keys, which would drop the first one's protections.
         seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if (name := f"{key.value}".lower()) in seen:
+        if is_mapping := isinstance(node, yaml.MappingNode):
+            self.flatten_mapping(node)
+        for key, _ in node.value if is_mapping else ():
+            if (name := " ".join(f"{key.value}".lower().split())) in seen:
                 raise BadInput(f"line {key.start_mark.line + 1}: {name!r:.60} is given twice")
             seen.add(name)
         return super().construct_mapping(node, deep)
