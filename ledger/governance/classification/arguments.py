@@ -105,7 +105,7 @@ def touch(text: str, folder: str | None, access: Access, found: Findings) -> Non
 def patched_paths(patch: str, folder: str | None, found: Findings) -> bool:
     """Touch the files of an `apply_patch` envelope or a unified diff; say whether it has any."""
     if len(patch) > limits.PATCH_LENGTH:
-        raise limits.TooLarge
+        raise limits.TooLarge(limits.PATCH_LENGTH, "characters in a patch")
     named = False
     for header in _PATCHED.finditer(patch):
         found.spend()

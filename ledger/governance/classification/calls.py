@@ -41,11 +41,13 @@ def classify(tool: str, args: Any, workdir: str, scope: Scope, disk: Disk) -> To
     effect: Effect = "unknown"
     try:
         if len(tool) > limits.NAME_LENGTH:
-            raise limits.TooLarge
+            raise limits.TooLarge(limits.NAME_LENGTH, "characters in a tool's name")
         kind, custom = kind_of(tool), declared(tool, scope.tools)
         effect = custom.effect if custom else EFFECTS[kind]
         _examine(tool, kind, custom, args, workdir, found)
-    except (limits.TooLarge, RecursionError, MemoryError):
+    except limits.TooLarge as past:
+        found.unknown(str(past))
+    except (RecursionError, MemoryError):
         found.unknown("too large or too deeply nested to analyse")
     except Exception as error:
         # A gate that raises is a gate that some hosts walk through.

@@ -88,7 +88,7 @@ class Findings:
     @contextmanager
     def deeper(self) -> Iterator[None]:
         if self._depth >= limits.DEPTH:
-            raise limits.TooLarge
+            raise limits.TooLarge(limits.DEPTH, "levels of nesting")
         self._depth += 1
         try:
             yield
@@ -98,14 +98,17 @@ class Findings:
     def spend(self, steps: int = 1) -> None:
         self._steps += steps
         if self._steps > limits.STEPS:
-            raise limits.TooLarge
+            raise limits.TooLarge(limits.STEPS, "steps")
 
     def path(self, path: str, folder: str | None, access: Access) -> None:
         """`~` is the caller's to expand, since a shell leaves a quoted one alone."""
         full = posixpath.join(folder or "", path)
         if full in STREAMS and access != "remove":
             return
-        if len(full) > limits.PATH_LENGTH or _UNUSABLE.search(full) or not full.startswith("/"):
+        if len(full) > limits.PATH_LENGTH:
+            if access != "mention":
+                self.unknown(str(limits.TooLarge(limits.PATH_LENGTH, "characters in a path")))
+        elif _UNUSABLE.search(full) or not full.startswith("/"):
             if access != "mention":
                 self.unknown(f"cannot tell where {brief(path)} is")
         elif _PER_PROCESS.match(tidy(full)):
@@ -121,7 +124,9 @@ class Findings:
             self.path(absolute(word, "", self.disk), folder, "mention")
 
     def url(self, url: str, access: Access = "read") -> None:
-        if len(url) > limits.URL_LENGTH or _UNUSABLE.search(url):
+        if len(url) > limits.URL_LENGTH:
+            self.unknown(str(limits.TooLarge(limits.URL_LENGTH, "characters in a URL")))
+        elif _UNUSABLE.search(url):
             self.unknown(f"cannot tell where {brief(url)} is")
         elif local := _FILE_URL.match(url):
             # Clients drop `..` before any link is followed; not all of them do.
@@ -140,7 +145,7 @@ class Findings:
         if written:
             self._written.add(resource)
         if len(self._resources) > limits.RESOURCES:
-            raise limits.TooLarge
+            raise limits.TooLarge(limits.RESOURCES, "resources")
 
     def context(self, effect: Effect) -> ToolContext:
         if self._protected:

@@ -21,7 +21,7 @@ def is_pattern(pattern: str) -> bool:
 def matches(pattern: str, folder: str, found: Findings, *, on_disk: bool = True) -> list[str]:
     """Matches as the shell spells them. Reaching into a protected root is noted on the way."""
     if len(pattern) > limits.PATH_LENGTH:
-        raise limits.TooLarge
+        raise limits.TooLarge(limits.PATH_LENGTH, "characters in a path")
     paths = ["/" if pattern.startswith("/") else ""]
     parts = [part for part in pattern.split("/") if part]
     for index, part in enumerate(parts):
@@ -37,7 +37,7 @@ def matches(pattern: str, folder: str, found: Findings, *, on_disk: bool = True)
             paths = [posixpath.join(path, _ESCAPED.sub(r"\1", part)) for path in paths]
         found.spend(len(paths))
     if len(paths) > limits.WORDS:
-        raise limits.TooLarge
+        raise limits.TooLarge(limits.WORDS, "matches of a glob")
     for path in paths:
         found.path(path, folder, "mention")
     return sorted({path + "/" * pattern.endswith("/") for path in paths if path})
@@ -46,7 +46,7 @@ def matches(pattern: str, folder: str, found: Findings, *, on_disk: bool = True)
 def aimed_at(pattern: str, folder: str | None, found: Findings) -> None:
     """A search tool's filter. From `**` on it only searches an ancestor, which is not protected."""
     if len(pattern) > limits.PATH_LENGTH:
-        raise limits.TooLarge
+        raise limits.TooLarge(limits.PATH_LENGTH, "characters in a path")
     found.spend(10)
     if braces := _BRACES.search(pattern):
         for choice in braces[1].split(","):
@@ -64,7 +64,7 @@ def name_matches(name: str, pattern: str) -> bool:
 def listing(folder: str, found: Findings) -> list[str]:
     names = found.disk.names(folder, limits.FOLDER_ENTRIES + 1)
     if len(names) > limits.FOLDER_ENTRIES:
-        raise limits.TooLarge
+        raise limits.TooLarge(limits.FOLDER_ENTRIES, "entries in a folder")
     found.spend(1 + len(names) // 10)
     return sorted(names)
 

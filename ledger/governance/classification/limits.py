@@ -19,3 +19,6 @@ REASONS = 8
 
 class TooLarge(Exception):
     """Analysis stops here, and keeps what it has found."""
+
+    def __init__(self, limit: int, of: str) -> None:
+        super().__init__(f"too large to analyse: past the limit of {limit:,} {of}")

@@ -20,7 +20,7 @@ _BUILTIN_NAMES = frozenset(vars(builtins))
 
 def examine(code: str, folder: str | None, found: Findings, shell: Launcher) -> None:
     if len(code) > limits.SOURCE_LENGTH:
-        raise limits.TooLarge
+        raise limits.TooLarge(limits.SOURCE_LENGTH, "characters of code")
     try:
         # A host's filter could turn a warning about the code into an error.
         with warnings.catch_warnings(action="ignore"):

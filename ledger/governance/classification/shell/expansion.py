@@ -40,7 +40,7 @@ class Expander:
             for variant in self._braces(word):
                 args += self._fields(self._pieces(variant))
                 if len(args) > limits.WORDS:
-                    raise limits.TooLarge
+                    raise limits.TooLarge(limits.WORDS, "words")
         return args
 
     def value(self, word: Word) -> Arg:
@@ -75,7 +75,7 @@ class Expander:
                 value = replace(value, splits=True)
             pieces.append((value, part.quoted))
         if sum(len(arg.text) for arg, _ in pieces) > limits.SOURCE_LENGTH:
-            raise limits.TooLarge
+            raise limits.TooLarge(limits.SOURCE_LENGTH, "characters of code")
         first = word[0] if word else None
         if isinstance(first, Text) and not first.quoted and first.text.startswith("~"):
             user, slash, rest = first.text.partition("/")
@@ -116,7 +116,7 @@ class Expander:
         """Bash evaluates a variable's text here, and `a[$(rm x)]` is a valid expression."""
         text = "".join(arg.text if arg.exact else "0" if arg.numeric else "[" for arg in inner)
         if len(text) > limits.EXPRESSION_LENGTH:
-            raise limits.TooLarge
+            raise limits.TooLarge(limits.EXPRESSION_LENGTH, "characters in an expression")
         safe = not re.search(r"[\[$`]", text)
         for step, name, assigns in _OPERAND.findall(text):
             safe &= assigns == "=" or self._variable(name).numeric

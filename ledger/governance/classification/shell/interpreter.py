@@ -62,7 +62,7 @@ class Shell:
             found.unknown("the command is neither text nor a list of arguments")
         elif all(isinstance(word, str) and "\0" not in word for word in command):
             if sum(map(len, command)) > limits.SOURCE_LENGTH:
-                raise limits.TooLarge
+                raise limits.TooLarge(limits.SOURCE_LENGTH, "characters of code")
             self.launch([Arg(word) for word in command], folder, UNKNOWN)
         else:
             found.unknown("an argument is not text")

@@ -43,10 +43,10 @@ _AFTER_HEREDOC = re.compile(r"""(<<-? ?['"]?\w{1,64}['"]?) 2>&1""")
 
 def parse(source: str, found: Findings) -> Statement:
     if len(source) > limits.SOURCE_LENGTH:
-        raise limits.TooLarge
+        raise limits.TooLarge(limits.SOURCE_LENGTH, "characters of code")
     # The grammar's time grows with the square of a pipeline's length.
     if source.count("|") > limits.PIPES:
-        raise limits.TooLarge
+        raise limits.TooLarge(limits.PIPES, "pipes")
     if "\0" in source:
         raise Unparsed
     found.spend(1 + len(source) // 20)
@@ -69,7 +69,7 @@ def _tree(text: bytes) -> Tree:
 
     tree = Parser(_bash()).parse(read)
     if left <= 0:
-        raise limits.TooLarge
+        raise limits.TooLarge(limits.PARSER_READS, "reads by the parser")
     return tree
 
 
