@@ -55,6 +55,11 @@ _FORMS = {
 }
 
 
+def observed_forms() -> list[tuple[type[Event], tuple[str, ...], frozenset[str]]]:
+    """Each type that can be appended, with the fields that it needs and those that it takes."""
+    return [(form.kind, form.required, form.allowed) for form in _FORMS.values()]
+
+
 def is_observed(value: object) -> bool:
     return isinstance(value, dict) and "call_id" in value and str(value.get("type")) in _FORMS
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
 
 from ledger import values
 from ledger.errors import BadInput
@@ -50,7 +50,11 @@ def _origin(text: str) -> str:
 
 
 _Name = Annotated[Label, Field(max_length=200)]
-Digest = Annotated[Label, _matching(_DIGEST.pattern, "64 lower-case hex digits")]
+Digest = Annotated[
+    Label,
+    _matching(_DIGEST.pattern, "64 lower-case hex digits"),
+    WithJsonSchema({"type": "string", "pattern": f"^{_DIGEST.pattern}$"}),
+]
 _GRANT_FIELDS = {"Http": ("origin", "credential"), "Files": ("directory",)}
 
 
@@ -90,7 +94,7 @@ class _Assignment(_Shape):
     ] = ""
 
 
-class _Policy(_Shape):
+class PolicyDocument(_Shape):
     version: _Name
     entries: list[_Assignment]
 
@@ -101,7 +105,7 @@ class _Value(_Shape):
     value: Any
 
 
-class _Publication(_Shape):
+class Publication(_Shape):
     projection: _Name
     view: _Name
     values: list[_Value]
@@ -112,7 +116,7 @@ class _Fact(_Value):
     view: _Name
 
 
-class _Statement(_Shape):
+class StatementDocument(_Shape):
     assignment: _Assignment
     policyVersion: _Name
     projections: list[_Fact]
@@ -126,7 +130,7 @@ class Binding(_Shape):
 
 
 def read_policy(given: object) -> Json:
-    policy = _checked(_Policy, given)
+    policy = _checked(PolicyDocument, given)
     entries = policy["entries"]
     _once(((one["entry"], *sorted(one["artifact"].items())) for one in entries), "entries")
     for n, assignment in enumerate(entries):
@@ -136,13 +140,13 @@ def read_policy(given: object) -> Json:
 
 def read_publication(given: object) -> Json:
     """Its values come back sorted, so that their order is no change."""
-    publication = _checked(_Publication, given)
+    publication = _checked(Publication, given)
     _once(((one["service"], one["operation"]) for one in publication["values"]), "values")
     return publication | {"values": sorted(publication["values"], key=fact_order)}
 
 
 def read_statement(given: object) -> Json:
-    return _checked(_Statement, given)
+    return _checked(StatementDocument, given)
 
 
 def read_reference(given: object) -> str:

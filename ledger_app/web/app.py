@@ -10,11 +10,12 @@ from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from ledger import Ledger, LedgerError
+from ledger import BadInput, Ledger, LedgerError
 from ledger.release import VERSION
 from ledger_app.web import exchange
 from ledger_app.web.console.app import Console
 from ledger_app.web.console.evidence import Evidence
+from ledger_app.web.describing import JSON, SCHEMAS, content, fault
 from ledger_app.web.exchange import answer, service_of
 from ledger_app.web.faults import answer_to
 from ledger_app.web.querying import QueryLimits
@@ -22,7 +23,7 @@ from ledger_app.web.routes import calls, events, hosts, messages, proofs, sql, t
 from ledger_app.web.service import Service
 
 _FAULTS: dict[int | str, dict[str, Any]] = {
-    status: {"description": meaning}
+    status: {"description": meaning, "content": content({JSON: fault()})}
     for status, meaning in {
         401: "No valid token",
         403: "The wrong role",
@@ -67,7 +68,7 @@ def create_app(
     for group in (events, calls, hosts, units, messages, trust, proofs, traces, sql):
         app.include_router(group.routes, prefix="/v1", responses=_FAULTS)
     app.get("/healthz", responses={503: _FAULTS[503]})(healthz)
-    app.openapi()["components"].setdefault("schemas", {}).update(exchange.SCHEMAS)
+    app.openapi()["components"].setdefault("schemas", {}).update(SCHEMAS)
     app.add_middleware(Console, Evidence(ledger, repos, spans))
     return app
 
@@ -78,7 +79,13 @@ async def healthz(request: Request) -> Response:
     return answer(ok=True)
 
 
-async def _our_error(_: Request, error: Any) -> Response:
+async def _our_error(request: Request, error: Any) -> Response:
+    # Bad input stops short of the command, which is where a token that has ended is found out.
+    if isinstance(error, BadInput) and (token := getattr(request.state, "token", None)):
+        try:
+            await service_of(request).confirm(token)
+        except LedgerError as graver:
+            error = graver
     status, body = answer_to(error)
     response = answer(body, status)
     response.headers.update(
@@ -87,9 +94,9 @@ async def _our_error(_: Request, error: Any) -> Response:
     return response
 
 
-async def _bad_parameter(_: Request, error: Any) -> Response:
+async def _bad_parameter(request: Request, error: Any) -> Response:
     causes = (f"{one['loc'][-1]}: {one['msg']}" for one in error.errors())
-    return answer(status=422, ok=False, error="; ".join(causes))
+    return await _our_error(request, BadInput("; ".join(causes)))
 
 
 async def _http_error(_: Request, error: Any) -> Response:

@@ -25,9 +25,6 @@ BODY_BYTES_MAX = 16 * 2**20
 # Up to this, parsing takes less time than handing it to a thread.
 _SMALL_BYTES = 16 * 2**10
 
-# What the bodies' schemas refer to.
-SCHEMAS: dict[str, Any] = {}
-
 _T = TypeVar("_T")
 _M = TypeVar("_M", bound=BaseModel)
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -46,7 +43,9 @@ def service_of(request: Request) -> Service:
 
 def _bearer(*roles: Role) -> Callable[..., Awaitable[Token]]:
     async def authenticate(request: Request, given: _Bearer) -> Token:
-        return await service_of(request).authenticate(given.credentials if given else None, *roles)
+        secret = given.credentials if given else None
+        token = request.state.token = await service_of(request).authenticate(secret, *roles)
+        return token
 
     return authenticate
 
@@ -112,15 +111,6 @@ def answer(value: Any = None, status: int = 200, **more: Any) -> Response:
         value | more if isinstance(value, dict) else more if value is None else value
     )
     return Response(document, status, media_type="application/json")
-
-
-def takes(shape: type[BaseModel] | None = None) -> dict[str, Any]:
-    """A route's body, for OpenAPI."""
-    schema: dict[str, Any] = {"type": "object"}
-    if shape:
-        schema = shape.model_json_schema(ref_template="#/components/schemas/{model}")
-        SCHEMAS.update(schema.pop("$defs", {}))
-    return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
 
 
 def _unzipped(body: bytes, encoding: str) -> bytes:

@@ -60,6 +60,10 @@ class Service:
         """For a read, or a command that waits between transactions of its own."""
         return await run_in_threadpool(self._as, token, command)
 
+    async def confirm(self, token: Token) -> None:
+        """For an answer that comes from no command, and so from no look at the token."""
+        await self.run(token, lambda _: None)
+
     async def keep_signing(self) -> None:
         signed, complaint = 0, None
         while self.ledger._can_sign():

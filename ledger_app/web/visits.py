@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, is_dataclass
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, Request, Response
-from pydantic import ConfigDict, ValidationError, validate_call
+from pydantic import ConfigDict, ValidationError, create_model, validate_call
 
 from ledger import values
 from ledger.errors import BadInput, LedgerError
@@ -16,7 +16,8 @@ from ledger.gate.core import Gate
 from ledger.gate.tokens import Token
 from ledger.gate.visiting import VisitorGate
 from ledger.host.told import Told, ToldMachine, Unanswered
-from ledger_app.web.exchange import Anyone, Shape, answer, read_shape, service_of, takes
+from ledger_app.web.describing import parameters_of, takes
+from ledger_app.web.exchange import Anyone, Shape, answer, read_shape, service_of
 from ledger_app.web.faults import Forbidden
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -71,8 +72,10 @@ class Steps:
                     return answer(step=name, questions=unanswered.questions)
                 return answer(step=name, result=result)
 
+            given = (parameters_of(function), ...)
+            body = create_model(Asking.__name__, __base__=Asking, given=given)
             about: dict[str, Any] = {"name": name, "description": function.__doc__ or ""}
-            self.routes.post(f"/host/{name}", openapi_extra=takes(Asking), **about)(route)
+            self.routes.post(f"/host/{name}", openapi_extra=takes(body), **about)(route)
             return function
 
         return serve

@@ -117,3 +117,20 @@ def test_a_token_that_is_revoked_before_the_body_comes_does_nothing(server):
             server, role, route, body, lambda token=token: server.ledger.tokens.revoke(token)
         )
         assert (status, server.ledger.size()) == (401, size + 1)
+
+
+def test_a_revoked_token_that_the_server_remembers_gets_no_other_answer(server):
+    for route, body in (
+        ("/v1/calls", b"{"),
+        ("/v1/events", b'{"type": "none"}'),
+        ("/v1/events", b"[]"),
+        ("/v1/events", b"[%b0]" % (b"0," * 10_000)),
+        ("/v1/queue/claim", b"{}"),
+        ("/v1/traces", b"[1]"),
+        ("/v1/traces", b'{"resourceSpans": []}'),
+    ):
+        token = server.ledger.tokens.create("host-2", role="writer")
+        with server.client(token) as client:
+            ok(client.get("/v1/key"))
+            server.ledger.tokens.revoke(token)
+            assert "revoked" in refused(client.post(route, content=body), 401), route

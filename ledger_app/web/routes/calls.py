@@ -9,6 +9,7 @@ import projections.api
 from ledger.gate.approvals import Approvals
 from ledger.gate.calls import Calls
 from ledger.gate.requests import CallRequest, Receipt, StartRequest
+from ledger_app.web.describing import takes
 from ledger_app.web.exchange import (
     Anyone,
     Approver,
@@ -19,7 +20,6 @@ from ledger_app.web.exchange import (
     read_object,
     read_shape,
     service_of,
-    takes,
 )
 
 routes = APIRouter(tags=["calls"])

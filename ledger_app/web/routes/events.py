@@ -1,7 +1,9 @@
 """Recording observed events, and following the log."""
 
 import asyncio
+import io
 from collections.abc import AsyncIterator, Iterator
+from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -14,6 +16,7 @@ from ledger.gate.tokens import Token
 from ledger.importers.appending import Appending
 from ledger.log.application import BATCH_EVENTS_MAX
 from ledger.log.rows import Entry, Row
+from ledger_app.web.describing import JSON, observed_events, takes_any
 from ledger_app.web.exchange import Auditor, Writer, answer, read_body, service_of, text_of
 from ledger_app.web.faults import TooLarge
 from ledger_app.web.service import Service
@@ -24,8 +27,8 @@ POLL_SECONDS = 0.2
 _POLLS_TO_A_HEARTBEAT = 50
 
 _Seq = Annotated[int, Query(ge=0, lt=2**62, description="Start after this seq")]
-_ONE_OR_MANY = {"schema": {"type": ["object", "array"]}}
-_BODY = {"requestBody": {"content": {"application/json": _ONE_OR_MANY, "application/x-ndjson": {}}}}
+_BODY = takes_any({JSON: observed_events(), "application/x-ndjson": {"type": "string"}})
+_STREAM = "text/event-stream"
 
 
 @routes.post("/events", openapi_extra=_BODY)
@@ -51,7 +54,9 @@ async def page(request: Request, token: Auditor, after: _Seq = 0) -> Response:
     return Response(b"[%b]" % b",\n".join(map(_document, rows)), media_type="application/json")
 
 
-@routes.get("/events/stream", response_class=StreamingResponse)
+@routes.get(
+    "/events/stream", response_class=StreamingResponse, responses={200: {"content": {_STREAM: {}}}}
+)
 async def stream(
     request: Request,
     token: Auditor,
@@ -62,9 +67,7 @@ async def stream(
     service, after = service_of(request), after if last_event_id is None else last_event_id
     rows = await run_in_threadpool(_next_rows, service, after)
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(
-        _follow(service, token, after, rows), 200, headers, "text/event-stream"
-    )
+    return StreamingResponse(_follow(service, token, after, rows), 200, headers, _STREAM)
 
 
 async def _follow(
@@ -101,20 +104,21 @@ def _document(row: Row) -> bytes:
 
 def _events_in(text: str) -> tuple[list[tuple[int, Any]], str]:
     """Each event with its number, and what an error is to call it."""
-    lines = text.strip().split("\n")
-    is_one_a_line = lines[0].startswith("{") and lines[0].rstrip().endswith("}")
-    if is_one_a_line:
-        numbered, place = list(_by_line(text)), "line"
+    first = text.lstrip().partition("\n")[0].rstrip()
+    if first.startswith("{") and first.endswith("}"):
+        events, place = _by_line(text), "line"
     else:
         given = values.parse(text)
-        numbered, place = list(enumerate(given if isinstance(given, list) else [given], 1)), "event"
+        events, place = enumerate(given if isinstance(given, list) else [given], 1), "event"
+    # A body can hold millions, which would take gigabytes to count.
+    numbered = list(islice(events, BATCH_EVENTS_MAX + 1))
     if len(numbered) > BATCH_EVENTS_MAX:
         raise TooLarge(f"more than the limit of {BATCH_EVENTS_MAX:,} events in one request")
     return numbered, place
 
 
 def _by_line(text: str) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text), 1):
         if line.strip():
             with naming(f"line {number}"):
-                yield number, values.parse(line)
+                yield number, values.parse(line.removesuffix("\n"))

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 import projections.api
 from ledger import values
+from ledger.admission.envelope import Envelope
 from ledger.admission.queue import QueueEntry
 from ledger.events.fields import Label
 from ledger.gate.approvals import Approvals, Proposal
@@ -14,7 +15,9 @@ from ledger.gate.core import Gate
 from ledger.gate.hosted import HostedCalls
 from ledger.gate.proposing import Decision
 from ledger.gate.queue import Queue
+from ledger.gate.requests import CallRequest, Receipt, StartRequest
 from ledger.governance.approvals import Status
+from ledger_app.web.describing import read_as
 from ledger_app.web.exchange import Reader, answer, service_of
 from ledger_app.web.faults import Forbidden
 from ledger_app.web.visits import Steps, Visit
@@ -23,6 +26,10 @@ routes = APIRouter(tags=["hosts"])
 step = Steps(routes).step
 
 Json = dict[str, Any]
+_Call = Annotated[Json, read_as(CallRequest)]
+_Start = Annotated[Json, read_as(StartRequest)]
+_Receipt = Annotated[Json, read_as(Receipt)]
+_Prompt = Annotated[Json, read_as(Envelope)]
 
 
 @routes.get("/proposals")
@@ -42,25 +49,25 @@ async def proposals(
 
 
 @step("writer")
-def propose(visit: Visit, request: Json) -> Decision:
+def propose(visit: Visit, request: _Call) -> Decision:
     """Decide a call."""
     return Calls(visit.gate).propose(request)
 
 
 @step("writer")
-def start(visit: Visit, call_id: str, request: Json) -> Decision:
+def start(visit: Visit, call_id: str, request: _Start) -> Decision:
     """Start a decided call, once."""
     return Calls(visit.gate).start(call_id, request)
 
 
 @step("writer")
-def attempt(visit: Visit, request: Json) -> Decision:
+def attempt(visit: Visit, request: _Call) -> Decision:
     """Decide a call, and start it if it may."""
     return Calls(visit.gate).attempt(request)
 
 
 @step("writer")
-def finish(visit: Visit, call_id: str, receipt: Json) -> int:
+def finish(visit: Visit, call_id: str, receipt: _Receipt) -> int:
     """Record a started call's receipt."""
     return Calls(visit.gate).finish(call_id, receipt)
 
@@ -93,7 +100,7 @@ def queue_entry(visit: Visit, message_id: str) -> QueueEntry:
 
 
 @step("writer")
-def told(visit: Visit, prompt: Json, observing: bool) -> None:
+def told(visit: Visit, prompt: _Prompt, observing: bool) -> None:
     """Record a prompt. Unless the token has its surface, it is only observed."""
     _hosted(visit).told(prompt, observing=observing)
 
@@ -107,26 +114,31 @@ def cause(
 
 
 @step("writer")
-def before(visit: Visit, request: Json, can_prompt: bool) -> Json:
+def before(visit: Visit, request: _Call, can_prompt: bool) -> Json:
     """As `attempt`, but the policy may leave the approval to the host's own prompt."""
     return _hosted(visit).before(request, can_prompt=can_prompt)._asdict()
 
 
 @step("writer")
-def go_on(visit: Visit, call_id: str, request: Json) -> None:
+def go_on(visit: Visit, call_id: str, request: _Call) -> None:
     """Refused if a started call would now be denied."""
     _hosted(visit).go_on(call_id, request)
 
 
 @step("writer")
-def observe(visit: Visit, request: Json) -> str:
+def observe(visit: Visit, request: _Call) -> str:
     """Record a call as observed, with what the policy would have decided."""
     return _hosted(visit).observe(request)
 
 
 @step("writer")
 def after(
-    visit: Visit, native_id: str, session_id: str | None, receipt: Json, args: Any, observing: bool
+    visit: Visit,
+    native_id: str,
+    session_id: str | None,
+    receipt: _Receipt,
+    args: Any,
+    observing: bool,
 ) -> bool:
     """Record the receipt of this token's call, by the host's own id."""
     args = values.exact(args, "args")
@@ -134,13 +146,13 @@ def after(
 
 
 @step("writer")
-def ended(visit: Visit, call_id: Label, receipt: Json, args: Any) -> bool:
+def ended(visit: Visit, call_id: Label, receipt: _Receipt, args: Any) -> bool:
     """The same, by the ledger's id."""
     return _hosted(visit).finish(call_id, receipt, args=values.exact(args, "args"))
 
 
 @step("writer")
-def overhear(visit: Visit, request: Json, receipt: Json) -> None:
+def overhear(visit: Visit, request: _Call, receipt: _Receipt) -> None:
     """Record as observed the result of a call that never came to the gate."""
     _hosted(visit).overhear(request, receipt)
 

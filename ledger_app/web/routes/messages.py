@@ -13,6 +13,7 @@ from ledger.errors import BadInput
 from ledger.events.fields import Visibility
 from ledger.gate.messages import Messages
 from ledger.gate.queue import Queue
+from ledger_app.web.describing import takes
 from ledger_app.web.exchange import (
     Anyone,
     Shape,
@@ -21,7 +22,6 @@ from ledger_app.web.exchange import (
     read_object,
     read_shape,
     service_of,
-    takes,
 )
 from ledger_app.web.faults import Forbidden
 

@@ -7,7 +7,8 @@ from fastapi.responses import PlainTextResponse
 from pydantic import StrictStr
 
 from ledger import Ledger, Refused, StoreUnavailable
-from ledger_app.web.exchange import Anyone, Auditor, Shape, answer, read_shape, service_of, takes
+from ledger_app.web.describing import takes
+from ledger_app.web.exchange import Anyone, Auditor, Shape, answer, read_shape, service_of
 
 routes = APIRouter(tags=["proofs"])
 

@@ -3,7 +3,8 @@
 from fastapi import APIRouter, Request, Response
 from pydantic import Field, StrictInt, StrictStr
 
-from ledger_app.web.exchange import Auditor, Shape, read_shape, service_of, takes
+from ledger_app.web.describing import takes
+from ledger_app.web.exchange import Auditor, Shape, read_shape, service_of
 from ledger_app.web.querying import ask
 
 routes = APIRouter(tags=["sql"])
@@ -20,5 +21,5 @@ async def sql(request: Request, token: Auditor) -> Response:
     query, service = await read_shape(request, Query), service_of(request)
     rows = await ask(service.ledger._folder.address, query.sql, query.as_of, service.query_limits)
     # A query can wait long for its turn, and then reads the log as it is by then.
-    await service.run(token, lambda _: None)
+    await service.confirm(token)
     return Response(rows, media_type="application/json")

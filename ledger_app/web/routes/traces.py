@@ -15,16 +15,21 @@ from ledger.files import Document, Unreadable
 from ledger.importers import otlp
 from ledger.log.application import BATCH_EVENTS_MAX, Log
 from ledger.log.rows import Entry
+from ledger_app.web.describing import JSON, takes_any, trace_export
 from ledger_app.web.exchange import Writer, answer, read_body, service_of, text_of
 from ledger_app.web.faults import TooLarge
 
 routes = APIRouter(tags=["events"])
 
+# An empty span takes two bytes, so the limit on a body would let in millions.
+SPANS_MAX = 100_000
+
+_TOO_MANY = f"more than the limit of {SPANS_MAX:,} spans at once"
 _PROTOBUF = "application/x-protobuf"
-_BODY: dict[str, Any] = {"requestBody": {"content": {_PROTOBUF: {}, "application/json": {}}}}
+_BODY = takes_any({_PROTOBUF: {"type": "string", "format": "binary"}, JSON: trace_export()})
 
 
-@routes.post("/traces", openapi_extra=_BODY)
+@routes.post("/traces", openapi_extra=_BODY, responses={200: {"content": {_PROTOBUF: {}}}})
 async def ingest(request: Request, token: Writer) -> Response:
     """An OpenTelemetry exporter's endpoint. Spans that are not tool calls are not kept."""
     service = service_of(request)
@@ -39,6 +44,8 @@ async def ingest(request: Request, token: Writer) -> Response:
         raise BadInput(faults[0])
     if entries:
         await service.write(token, lambda _: service.log.recorder.append(entries, keep_first=True))
+    else:
+        await service.confirm(token)
     partly = {
         "partialSuccess": {"rejectedSpans": len(faults), "errorMessage": "; ".join(faults[:5])}
     }
@@ -51,18 +58,25 @@ async def ingest(request: Request, token: Writer) -> Response:
 
 def _from_protobuf(body: bytes) -> Any:
     try:
-        return MessageToDict(otlp_pb.ExportTraceServiceRequest.FromString(body))
+        export = otlp_pb.ExportTraceServiceRequest.FromString(body)
     except DecodeError as error:
         raise BadInput(f"not an OTLP request: {error}") from None
+    scopes = (scope for batch in export.resource_spans for scope in batch.scope_spans)
+    if sum(len(scope.spans) for scope in scopes) > SPANS_MAX:
+        raise TooLarge(_TOO_MANY)
+    return MessageToDict(export)
 
 
 def _entries(log: Log, given: Any, digest: str, via: str) -> tuple[list[Entry], list[str]]:
-    entries, faults = [], []
+    entries, faults, others = [], [], 0
     for finding in otlp.read([Document(1, given)], digest):
         if isinstance(finding, Unreadable):
             faults.append(finding.cause)
         elif isinstance(finding, Event):
             entries.append(log.mapper.to_stored_event(finding.model_copy(update={"via": via})))
+        others += not isinstance(finding, Event)
+        if others + len(entries) // 2 > SPANS_MAX:
+            raise TooLarge(_TOO_MANY)
         if len(entries) > BATCH_EVENTS_MAX:
             raise TooLarge(f"more than the limit of {BATCH_EVENTS_MAX // 2:,} tool spans at once")
     return entries, faults

@@ -1,13 +1,20 @@
 """Assigning, approving and revoking the programs that agents launch."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import StrictBool, StrictStr
 
 from ledger.gate.core import Gate
 from ledger.gate.trust import Trust
-from ledger.trust.documents import Binding, read_publication
+from ledger.trust.documents import (
+    Binding,
+    PolicyDocument,
+    Publication,
+    StatementDocument,
+    read_publication,
+)
+from ledger_app.web.describing import read_as, takes
 from ledger_app.web.exchange import (
     Admin,
     Anyone,
@@ -18,14 +25,13 @@ from ledger_app.web.exchange import (
     read_object,
     read_shape,
     service_of,
-    takes,
 )
 
 routes = APIRouter(prefix="/trust", tags=["trust"])
 
 
 class Approving(Shape):
-    statement: dict[str, Any]
+    statement: Annotated[dict[str, Any], read_as(StatementDocument)]
     override_revocations: StrictBool = False
     reason: StrictStr | None = None
 
@@ -35,7 +41,7 @@ class Revoking(Shape):
     reason: StrictStr | None = None
 
 
-@routes.post("/policy", openapi_extra=takes())
+@routes.post("/policy", openapi_extra=takes(PolicyDocument))
 async def install(request: Request, token: Admin) -> Response:
     """Put a trust policy in force."""
     policy = await read_object(request)
@@ -52,7 +58,7 @@ async def bind(request: Request, token: Writer) -> Response:
     return answer(await service_of(request).write(token, lambda gate: Trust(gate).bind(**binding)))
 
 
-@routes.post("/offer", openapi_extra=takes())
+@routes.post("/offer", openapi_extra=takes(Publication))
 async def offer(request: Request, token: Writer) -> Response:
     """Publish a view's facts: `projection`, `view` and `values`."""
     given = read_publication(await read_object(request))
