@@ -185,7 +185,7 @@ def _float_or_text(text: str) -> float | str:
 
 
 def _integer_or_text(text: str) -> int | str:
-    return int(text) if len(text) <= INTEGER_DIGITS_MAX else text
+    return int(text) if len(text.lstrip("-")) <= INTEGER_DIGITS_MAX else text
 
 
 def _spell_surrogates(value: Any) -> Any:
