@@ -56,10 +56,16 @@ class Queue:
         log, stream, span = self._gate.log, _stream(message_id), _length(lease)
         with log.transaction():
             (admitted, entry), now = self._load(stream), log.now_in_transaction()
-            _obey(rules.refuse_renewal(entry, lease_id, now), "renew", message_id)
-            own = {"lease_id": lease_id, "expires_at": now + span}
-            log.append(self._event(QueueClaimed, admitted, now, entry.claimed_by, **own))
-            return self._load(stream)[1]
+            if refusal := rules.refuse_renewal(entry, lease_id, now):
+                # Or a clock set back would give the lease to a worker who was told that it ended.
+                if entry.at(now).status != entry.status:
+                    self._record_lapse(admitted, entry, now)
+            else:
+                own = {"lease_id": lease_id, "expires_at": now + span}
+                log.append(self._event(QueueClaimed, admitted, now, entry.claimed_by, **own))
+                entry = self._load(stream)[1]
+        _obey(refusal, "renew", message_id)
+        return entry
 
     def settle(
         self,
@@ -97,9 +103,12 @@ class Queue:
         log = self._gate.log
         lapsed = log.recorder.agenda(leases(agent_id), RECOVERED_AT_ONCE, microseconds(now))
         for admitted, entry in map(self._load, lapsed):
-            own = _place(entry) | {"cause": "lease_expired"}
-            log.append(self._event(QueueInterrupted, admitted, now, "ledger", **own))
+            self._record_lapse(admitted, entry, now)
         return len(lapsed)
+
+    def _record_lapse(self, admitted: Record, entry: QueueEntry, now: datetime) -> None:
+        own = _place(entry) | {"cause": "lease_expired"}
+        self._gate.log.append(self._event(QueueInterrupted, admitted, now, "ledger", **own))
 
     def _load(self, stream: str) -> tuple[Record, QueueEntry]:
         records = self._gate.log.replay(stream, list) or []

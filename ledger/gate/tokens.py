@@ -43,6 +43,8 @@ class Tokens:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._known: tuple[int, Mapping[str, Token]] = (0, {})
+        # Turning a bearer away records no event, so the log cannot keep the clock from going back.
+        self._expired: set[str] = set()
 
     def create(
         self,
@@ -125,7 +127,9 @@ class Tokens:
         return self._gate.log.find("enforced", f"signed-out/{session}") is not None
 
     def _has_expired(self, token: Token) -> bool:
-        return token.expires_at is not None and token.expires_at <= self._gate.log.now()
+        if token.expires_at is not None and token.expires_at <= self._gate.log.now():
+            self._expired.add(token.token_id)
+        return token.token_id in self._expired
 
     def _live(self) -> Mapping[str, Token]:
         """By digest. One read tells whether anything has changed."""
