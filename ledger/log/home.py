@@ -89,7 +89,7 @@ class Home(ABC):
                 folder.rename(folder.with_name(f"{folder.name}.{token_hex(4)}.old"))
         for old in (*self.path.glob("cache.*.old"), *self.cache.glob("*.old")):
             with suppress(FileNotFoundError):
-                shutil.rmtree(old)
+                old.unlink() if old.is_file() else shutil.rmtree(old)
 
     def drop_mirrors(self) -> None:
         """Of all in the cache, only they hold content."""
@@ -104,9 +104,11 @@ class Home(ABC):
     def _claim(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         names = {path.name for path in self.path.iterdir()}
-        if not names:
+        ignore = self.path / ".gitignore"
+        # An empty one is what a kill or a full disk leaves.
+        if not names or (names == {ignore.name} and not ignore.stat().st_size):
             # The signing key and recorded secrets must not ride along with `git add -A`.
-            (self.path / ".gitignore").write_text("*\n")
+            ignore.write_text("*\n")
         # `rebuild` deletes cache/, so it must never be someone else's.
         elif not names & {"lock", self.mark_path.name} and (taken := names & self._not_adopted()):
             raise StoreUnavailable(f"{self.path} is no ledger, yet has its own {min(taken)}/")

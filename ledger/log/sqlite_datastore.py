@@ -50,9 +50,11 @@ class _Pool(SQLiteConnectionPool):
         connection.execute("PRAGMA cache_size=-65536")
         return connection
 
+    def is_writable(self) -> bool:
+        return os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+
     def _mode(self) -> str:
-        writable = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
-        if not writable:
+        if not self.is_writable():
             # `mode=ro` fails where it cannot make its side files.
             return "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
         # A reader must not fold a crashed writer's log into the file that it examines.
@@ -60,7 +62,9 @@ class _Pool(SQLiteConnectionPool):
         return "mode=ro" if self.read_only and self._found_wal else "mode=rw"
 
     def _create_connection(self) -> SQLiteConnection:
-        return SQLiteConnection(self.connect(), max_age=None)
+        # One that takes the file as unchanging would miss all that is written once the fault ends.
+        lasting = self.read_only or self.is_writable()
+        return SQLiteConnection(self.connect(), max_age=None if lasting else 0)
 
 
 class Writer:
@@ -173,6 +177,9 @@ class Writer:
     def _connect(self) -> None:
         if self._pool.read_only or self._pool.closed:
             raise StoreUnavailable(f"{self._pool.path} is not open for writing")
+        # SQLite would open it to read, and the connection is kept for good.
+        if not self._pool.is_writable():
+            raise StoreUnavailable(f"cannot write to {self._pool.path}: it is read-only or gone")
         self.db = self._pool.connect()
         # Only a new file takes this. A commit writes several pages, and smaller ones sync sooner.
         self.db.execute("PRAGMA page_size=2048")
@@ -217,5 +224,7 @@ class LedgerDatastore(SQLiteDatastore):
 def store_error(path: Path, error: Exception) -> StoreUnavailable:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code in _PASSING_FAULTS or isinstance(error, EventSourcingError):
-        return StoreUnavailable(f"cannot use {path}: {str(error) or 'it is closed'}")
+        # SQLite says "full" only of some of the writes that find no room.
+        hint = "; is the disk full?" if code == sqlite3.SQLITE_IOERR else ""
+        return StoreUnavailable(f"cannot use {path}: {str(error) or 'it is closed'}{hint}")
     return StoreDamaged(f"{path} is damaged: {error}")
