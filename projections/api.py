@@ -96,10 +96,10 @@ def rebuild(ledger: Location = None, *, progress: Progress = unwatched) -> int:
         except OSError as error:
             raise StoreUnavailable(f"cannot rebuild {folder.cache}: {error.strerror}") from None
         size = log.size()
-        for file in Mirror(log, folder.cache).open(size, progress):
+        for file in Mirror(log, folder.cache).open(size, progress, must_keep=True):
             file.close()
         for projection in _TRACKED:
-            tracked.select(projection, log, folder.cache, "SELECT 1", progress)
+            tracked.select(projection, log, folder.cache, "SELECT 1", progress, must_keep=True)
         return size
 
 

@@ -46,11 +46,13 @@ class Mirror:
         build = hashlib.sha256(repr(pa.cpp_build_info).encode()).hexdigest()[:8]
         self._folder = cache / f"{MIRROR}-{segments.LAYOUT}-{build}"
 
-    def open(self, size: int, progress: Progress = unwatched) -> list[IO[bytes]]:
+    def open(
+        self, size: int, progress: Progress = unwatched, must_keep: bool = False
+    ) -> list[IO[bytes]]:
         """Events 1 to `size` as open files, which outlive compaction and `rebuild`.
 
         A segment that is missing, damaged, of another history or older than an erasure of its
-        events is built again first.
+        events is built again first. Unless `must_keep`, a cache with no room is done without.
         """
 
         def reached(seq: int) -> None:
@@ -60,7 +62,9 @@ class Mirror:
         names, erased = self._names(), Erased(self._log)
         with ExitStack() as opened:
             files = [
-                opened.enter_context(self._intact(prefix, names) or self._build(prefix, reached))
+                opened.enter_context(
+                    self._intact(prefix, names) or self._build(prefix, reached, must_keep)
+                )
                 for prefix in self._prefixes(size, erased)
             ]
             self._sweep()
@@ -124,27 +128,34 @@ class Mirror:
                     (self._folder / name).unlink()
         return None
 
-    def _build(self, prefix: str, reached: Callable[[int], None]) -> IO[bytes]:
+    def _build(self, prefix: str, reached: Callable[[int], None], must_keep: bool) -> IO[bytes]:
         draft = self._folder / f"draft-{os.urandom(8).hex()}"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            file: IO[bytes] = draft.open("x+b")
-        except OSError:
-            # A read-only ledger is still queried; the segment just is not kept.
-            file = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
+            return self._write(prefix, draft.open("x+b"), draft, reached)
+        except OSError as error:
+            if must_keep:
+                raise StoreUnavailable(f"cannot write in {self._folder}: {error}") from None
+        try:
+            # A read-only or full ledger is still queried; the segment just is not kept.
+            return self._write(prefix, tempfile.TemporaryFile(), draft, reached)
+        except OSError as error:
+            raise StoreUnavailable(f"cannot write the mirror, even in TMPDIR: {error}") from None
+
+    def _write(
+        self, prefix: str, file: IO[bytes], draft: Path, reached: Callable[[int], None]
+    ) -> IO[bytes]:
         try:
             segments.write_segment(self._log, *_range_of(prefix), file, reached)
             file.flush()
             # Not synced: a segment that a power cut tears no longer matches its name.
             with suppress(OSError):
                 draft.rename(self._folder / f"{prefix}{_digest(file)}.parquet")
-        except BaseException as error:
+        except BaseException:
             with suppress(OSError):
                 draft.unlink()
             with suppress(OSError):
                 file.close()
-            if isinstance(error, OSError):
-                raise StoreUnavailable(f"cannot write the mirror: {error}") from None
             raise
         return file
 

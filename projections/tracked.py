@@ -1,6 +1,8 @@
 """A read model in its own SQLite file, committed together with its position in the log."""
 
 import os
+import shutil
+import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -20,7 +22,8 @@ from ledger.log.rows import Row
 from ledger.log.sqlite_datastore import LedgerDatastore
 from ledger.progress import Progress, unwatched
 
-_CATCH_UP_WAIT_SECONDS = 300
+# For one page of another reader's catching up. After that, it is taken as stopped.
+_CATCH_UP_WAIT_SECONDS = 5
 _LOG = "log"
 
 
@@ -47,8 +50,12 @@ def select(
     cache: Path,
     query: str,
     progress: Progress = unwatched,
+    must_keep: bool = False,
 ) -> list[Any]:
-    """Catch up with the log, then ask. A file that is damaged or stale is built again."""
+    """Catch up with the log, then ask. A file that is damaged or stale is built again.
+
+    Unless `must_keep`, a cache that is full, locked or read-only is done without.
+    """
 
     def answer(path: Path) -> list[Any]:
         with closing(_Tracked(projection, path)) as model:
@@ -56,12 +63,17 @@ def select(
             return model.select(query)
 
     path = projection.path(cache)
-    if _prepare(path):
-        with suppress(StoreDamaged):
-            return answer(path)
-        _discard(path)
+    try:
         if _prepare(path):
-            return answer(path)
+            # A garbled row shows only when the fold reads it back.
+            with suppress(StoreDamaged, KeyError, TypeError, ValueError):
+                return answer(path)
+            _discard(path)
+            if _prepare(path):
+                return answer(path)
+    except (StoreUnavailable, OSError):
+        if must_keep:
+            raise
     with _scratch() as path:
         return answer(path)
 
@@ -69,12 +81,26 @@ def select(
 def verify(projection: Projection, log: Log, cache: Path) -> None:
     """Replay the log up to the stored position, and compare."""
     path = projection.path(cache)
-    if not os.access(path, os.R_OK):
+    if not os.access(path, os.R_OK) or not path.is_file():
         return
+    try:
+        _compare(projection, log, path, path)
+    except StoreUnavailable:
+        # Such as after a kill, with a journal to roll back. Only a copy may be written to.
+        with _scratch() as copy:
+            for suffix in ("", "-wal", "-journal"):
+                with suppress(FileNotFoundError, IsADirectoryError):
+                    shutil.copyfile(f"{path}{suffix}", f"{copy}{suffix}")
+            with suppress(sqlite3.Error), closing(sqlite3.connect(copy)) as recovering:
+                recovering.execute("PRAGMA schema_version")
+            _compare(projection, log, path, copy)
+
+
+def _compare(projection: Projection, log: Log, path: Path, source: Path) -> None:
     everything = f"SELECT * FROM {projection.name} ORDER BY 1"
     try:
         with (
-            closing(_Tracked(projection, path, read_only=True)) as held,
+            closing(_Tracked(projection, source, read_only=True)) as held,
             held.snapshot() as db,
             _scratch() as scratch,
             closing(_Tracked(projection, scratch)) as replayed,
