@@ -70,11 +70,14 @@ def exact(value: Any, path: str = "") -> Any:
 
 def canonical(value: Any) -> bytes:
     """RFC 8785's form of plain JSON, but for integers from 2**53, which keep every digit."""
-    if type(value) is str or value is None:
-        return orjson.dumps(value)
+    # Each result of orjson's keeps a buffer of kilobytes, and a long list holds them all at once.
+    if type(value) is str:
+        return json.encoder.encode_basestring(value).encode()
+    if value is None or type(value) is bool:
+        return b"null" if value is None else b"true" if value else b"false"
     if isinstance(value, dict):
         keys = sorted(value, key=lambda key: key.encode("utf-16-be"))
-        return b"{%b}" % b",".join(orjson.dumps(k) + b":" + canonical(value[k]) for k in keys)
+        return b"{%b}" % b",".join(canonical(k) + b":" + canonical(value[k]) for k in keys)
     if isinstance(value, list | tuple):
         return b"[%b]" % b",".join(map(canonical, value))
     if isinstance(value, float):
@@ -142,7 +145,8 @@ def _decode(decoder: json.JSONDecoder, text: str) -> Any:
         place = f"column {error.colno}"
         if error.lineno > 1:
             place = f"line {error.lineno}, {place}"
-        raise BadInput(f"{NOT_JSON} ({error.msg.removesuffix(' at')} at {place})") from None
+        cause = error.msg.removesuffix(" at") if text.strip() else "it is empty, and ends"
+        raise BadInput(f"{NOT_JSON} ({cause} at {place})") from None
     except RecursionError:
         raise BadInput(_TOO_DEEP) from None
     except ValueError:

@@ -136,3 +136,8 @@ def test_a_value_that_holds_itself_is_refused():
     loop.append(loop)
     with pytest.raises(BadInput, match="deeper than the limit"):
         values.encode(loop)
+
+
+def test_every_character_is_spelled_as_rfc_8785_has_it():
+    text = "".join(map(chr, (*range(0xD800), *range(0xE000, 0x10100))))
+    assert values.canonical({text: text}) == rfc8785.dumps({text: text})

@@ -24,7 +24,8 @@ def test_an_appended_line_of_64_mib(ledger, tmp_path):
     write_lines(path, started("small"), filled(event, LINE + 1))
     assert "line 2: longer than the limit of 64 MiB" in capped(tmp_path, "append", path, code=2)
     assert ledger.size() == 1
-    capped(tmp_path, "append", write_lines(path, line := filled(event, LINE)), code=0)
+    write_lines(path, line := filled(event, LINE))
+    capped(tmp_path, "append", path, code=0, megabytes=2048)
     [kept] = recorded(ledger, "call.started")
     assert len(kept.args) == len(json.loads(line)["args"])
     capped(tmp_path, "verify", code=0)
@@ -35,7 +36,8 @@ def test_an_appended_line_of_64_mib(ledger, tmp_path):
 def test_an_imported_line_of_64_mib(ledger, tmp_path):
     lines = [filled(decision(f"d{more}", "FILL"), LINE + more) for more in (1, 0)]
     path = write_lines(tmp_path / "opa.jsonl", *lines, decision("last", 1))
-    assert "line 1: longer than the limit of 64 MiB" in capped(tmp_path, "import", path, code=0)
+    said = capped(tmp_path, "import", path, code=0, megabytes=2048)
+    assert "line 1: longer than the limit of 64 MiB" in said
     assert [event.native_id for event in recorded(ledger, "call.decided")] == ["d0", "last"]
 
 
@@ -65,7 +67,7 @@ def test_a_value_of_64_mib_over_many_lines(ledger, tmp_path, record):
 
 
 def test_content_of_256_mib(ledger, tmp_path):
-    script = {"program": ("-c", APPEND_CONTENT), "megabytes": 2048}
+    script = {"program": ("-c", APPEND_CONTENT), "megabytes": 5120}
     assert "limit of 256 MiB" in capped(tmp_path, 256 * 2**20 + 1, code=1, **script)
     assert ledger.size() == 1
     capped(tmp_path, 256 * 2**20, code=0, **script)

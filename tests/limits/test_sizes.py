@@ -87,3 +87,9 @@ def test_a_trust_document_of_3_mib(ledger, tmp_path):
     assert ledger.size() == 1
     capped(tmp_path, "trust", "offer", "-", stdin=filled(offer, size).encode(), code=0)
     assert ledger.size() == 2
+
+
+def test_arguments_of_many_small_values_are_bound_in_little_memory(desk, tmp_path):
+    request = desk.request({"tool": "TodoWrite", "args": {"todos": ["a", True, None] * 100_000}})
+    stdin = json.dumps(request).encode()
+    assert "allow" in capped(tmp_path, "call", "propose", "-", stdin=stdin, code=0, megabytes=256)
