@@ -25,6 +25,7 @@ StrPath = str | os.PathLike[str]
 
 _TOO_LONG = f"longer than the limit of {LINE_BYTES_MAX // 2**20} MiB"
 _NOT_TEXT = "not UTF-8 text; save it as UTF-8, or end its name in .gz if it is gzipped"
+_BARE_RETURNS = "its lines end in a carriage return alone; save it with LF or CRLF"
 _ONE_A_LINE = "; write one object a line, as `jq -c` does"
 _LINES_TO_TELL_THE_LAYOUT = 200
 
@@ -225,7 +226,7 @@ def _read(line: tuple[int, str] | Unreadable, parse: Callable[[str], Any]) -> Do
     try:
         return Document(line[0], parse(line[1]))
     except BadInput as error:
-        return Unreadable(line[0], str(error))
+        return Unreadable(line[0], _BARE_RETURNS if "}\r{" in line[1] else str(error))
 
 
 def _is_record(read: Document | Unreadable) -> bool:

@@ -126,6 +126,9 @@ def parse_policy(text: str) -> Policy:
     except yaml.MarkedYAMLError as error:
         place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
+        if (at := text.find("\xa0")) >= 0:
+            line = text.count("\n", 0, at) + 1
+            cause += f"; line {line} has a no-break space, which YAML takes for a letter"
         raise BadInput(f"{place}not valid YAML: {cause}") from None
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         raise BadInput(f"not valid YAML: {str(error).splitlines()[0]:.200}") from None

@@ -131,6 +131,8 @@ def verify_proof(
     record = inclusion.record if record is None else record
     if record is None:
         raise BadInput("the proof does not carry its record: give the line from `log --raw`")
+    if not record:
+        raise BadInput("the record is empty: give the line from `log --raw`")
     signed = inclusion.verify(record, *keys)
     if checkpoint is not None and Checkpoint.open(as_saved(checkpoint), *keys) != signed:
         raise VerificationFailed("the proof leads to another checkpoint than the one given")

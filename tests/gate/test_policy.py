@@ -16,6 +16,7 @@ TEXT = "protected_paths:\n  - skills\nrules:\n  low: allow\n"
         ("", "has none"),
         ("- a", "has none"),
         ("rules:\n\tlow: allow", "line 2: not valid YAML"),
+        ("schema:\xa0agent.guard-policy.v1\nrules: {}", "line 1 has a no-break space"),
         ("a: \0", "not valid YAML"),
         ("schema: other.v2", "schema: should be"),
         ("protected_path: [a]", "did you mean protected_paths"),
