@@ -37,7 +37,7 @@ def torture(parent, kind, place, folder, kills, seed):
         while tally.hits < kills:
             # Several kills in one job, so that a recovery is killed too.
             wanted = min(rng.choice([1, 2, 3]), kills - tally.hits)
-            chosen = [moments.choose(trial.step_times, rng) for _ in range(wanted)]
+            chosen = [moments.choose(trial.steps, rng) for _ in range(wanted)]
             before = tally.hits
             try:
                 trial.round(chosen, tally)
@@ -61,7 +61,7 @@ class _Trial:
         # A run with no kill shows how long the steps take, and what whole batches are.
         place.reset()
         self._acknowledged, self._batches = [], None
-        self.step_times = self._run(timed=True).step_times
+        self.steps = self._run(timed=True).steps
 
     def round(self, chosen, tally):
         self._place.reset()

@@ -1,6 +1,7 @@
 """The kinds of work that are killed, and what must hold for each beyond the common checks."""
 
 import json
+import time
 from collections import Counter
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class Run(NamedTuple):
     acknowledged: list
     """Pairs of an event's type and its call or message."""
     out: str = ""
-    step_times: list | None = None
+    steps: list | None = None
 
 
 def activate_policy(ledger, folder):
@@ -78,12 +79,12 @@ class Processes(Kind):
         watching = [(moments.watch, moment)] if moment or timed else []
         victim = parent.start(*watching, self.jobs[0], env=place.env)
         others = [parent.start(job, env=place.env) for job in self.jobs[1:]]
-        step_times = moments.strike(victim, moment) if watching else None
+        steps = [*moments.steps_of(victim), moments.Step(time.monotonic())] if timed else None
         ended = [child.wait() for child in (victim, *others)]
         for n, one in enumerate(ended):
             ended_well(one, may_be_killed=moment and n == 0)
         out = "".join(one.out[: one.out.rfind("\n") + 1] for one in ended)
-        return Run(ended[0].killed, self.acknowledged(out), out, step_times)
+        return Run(ended[0].killed, self.acknowledged(out), out, steps)
 
     def acknowledged(self, out):
         return [tuple(line.split()) for line in out.splitlines()]

@@ -25,7 +25,7 @@ PLAN = {
     "gate, racing": Share(kinds.governing(3), 70, 3),
     "messages": Share(kinds.delivering(), 80, 3),
     "append, new ledger": Share(Append(20, makes_the_ledger=True), 60, 3),
-    "append, two batches": Share(Append(COMMITTED_AS_ONE + 500), 16, 1),
+    "append, two batches": Share(Append(COMMITTED_AS_ONE + 500), 16),
     "import": Share(Import(), 60, 3),
     "first query": Share(Reading(Reading.COUNT, 1100), 30, 1),
     "compaction": Share(Reading(Reading.COUNT, 4200, cached=4000), 20, 1),

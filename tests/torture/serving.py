@@ -83,12 +83,11 @@ class Serve(Kind):
 
     def run(self, parent, place, moment=None, timed=False):
         # Its steps are its requests, so that no kill is spent on its start-up.
-        steps = {"torture.request"}
+        steps = {moments.OWN_STEP}
         watching = [(_audit_requests,), (moments.watch, moment, steps)] if moment or timed else []
         server, acknowledged = parent.start(*watching, SERVE, env=place.env), []
-        with ThreadPoolExecutor(_APPENDERS + _RACERS + 1) as pool:
+        with ThreadPoolExecutor(_APPENDERS + _RACERS) as pool:
             try:
-                striking = pool.submit(moments.strike, server, moment) if watching else None
                 port = port_of(server)
                 jobs = [(_append, n) for n in range(_APPENDERS)] + [(_race, 0)] * _RACERS
                 clients = [pool.submit(self._load, port, *job, acknowledged) for job in jobs]
@@ -97,12 +96,12 @@ class Serve(Kind):
             finally:
                 # Also when the load is over, since what was acknowledged needs no shutdown.
                 server.signal(signal.SIGKILL)
-        ended, times = server.wait(), striking and striking.result()
+        steps = [*moments.steps_of(server), moments.Step(unloaded)] if timed else None
+        ended = server.wait()
         assert ended.killed, ended
         assert "Traceback" not in ended.err, ended.err
         assert moment or all(finished), ended
-        times = times and [*(one for one in times if one < unloaded), unloaded]
-        return Run(not all(finished), acknowledged, step_times=times)
+        return Run(not all(finished), acknowledged, steps=steps)
 
     def _load(self, port, job, number, acknowledged):
         """False if the server went away first."""
@@ -132,7 +131,7 @@ def _audit_requests():
 
     async def audited(app, scope, receive, send):
         if scope["type"] == "http":
-            sys.audit("torture.request")
+            sys.audit(moments.OWN_STEP)
         await answer(app, scope, receive, send)
 
     Starlette.__call__ = audited

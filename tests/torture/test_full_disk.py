@@ -60,6 +60,10 @@ def test_a_query_with_no_room_anywhere_says_so(gates_on_disk, disk):
     nowhere = {"TMPDIR": str(disk.path)}
     assert "No space left" in gates_on_disk.cli(*COUNT, code=3, env=nowhere).err
     assert "full" in gates_on_disk.cli("approvals", "list", code=3, env=nowhere).err
+    # SQLite cannot even read without room for its shared memory.
+    disk.fill()
+    assert "full" in gates_on_disk.cli(*COUNT, code=3).err
+    assert "full" in gates_on_disk.cli("verify", code=3).err
 
 
 def test_a_ledger_is_made_whole_or_not_at_all(gates_on_disk, disk):

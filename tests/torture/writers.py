@@ -1,19 +1,22 @@
 """What the killed processes do. Each can run again, and prints a line for what was acknowledged."""
 
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from ledger import Ledger, Refused
 from tests.desks import SEND
 from tests.histories import observed
 from tests.messages import admit
+from tests.torture.moments import OWN_STEP
 
 # It has always run out by the next claim, so a rerun need not wait for a dead worker's lease.
 _LEASE = "0.000001s"
 
 
-def acknowledge(kind, name):
-    os.write(1, f"{kind} {name}\n".encode())
+def acknowledge(kind, *names):
+    os.write(1, "".join(f"{kind} {name}\n" for name in names).encode())
+    sys.audit(OWN_STEP)
 
 
 def batch(name, size):
@@ -29,8 +32,7 @@ def append(name, batches, size, threads=1):
         for n in range(batches):
             events = batch(f"{name}{thread}.{n}", size)
             ledger.append(events[0] if size == 1 else events)
-            for event in events:
-                acknowledge(event["type"], event["call_id"])
+            acknowledge("call.decided", *(event["call_id"] for event in events))
 
     with Ledger() as ledger, ThreadPoolExecutor(threads) as pool:
         list(pool.map(write, range(threads)))
