@@ -26,6 +26,10 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+.PHONY: torture
+torture: setup
+	$(BIN)/python -m tests.torture $(TORTURE_OPTIONS)
+
 bench: setup
 	$(BIN)/python -m benchmarks.record
 	$(BIN)/python -m benchmarks.gate
