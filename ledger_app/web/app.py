@@ -28,6 +28,7 @@ _FAULTS: dict[int | str, dict[str, Any]] = {
         401: "No valid token",
         403: "The wrong role",
         404: "No such call, approval or event",
+        405: "The path is of a route with another method",
         409: "Refused by the rules; `refused` names why",
         413: "Too large",
         422: "Bad input; `error` names the cause",

@@ -6,6 +6,8 @@ import resource
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from ledger import BadInput, Ledger
+from tests.entries import Entries
 from tests.limits.capped import CPU_SECONDS, filled, started
 from tests.servers import ok, refused, serving
 
@@ -59,3 +61,15 @@ def test_100_000_spans_in_a_request_of_which_5_000_of_tools(server):
     assert server.ledger.size() == size
     ok(post(tools[1:] + [{}] * 95_000))
     assert server.ledger.size() == size + 10_000
+
+
+def test_32_views_of_a_unit(server, desk):
+    Entries(desk).approved()
+    unit = Ledger(server.url, token=server.tokens["writer"])._unit("forecasts")
+    unit.launch()
+    size = server.ledger.size()
+    with pytest.raises(BadInput, match=r"views: .*at most 32"):
+        unit._step("publish", print, views={f"p{n}": {"read": n} for n in range(33)})
+    assert server.ledger.size() == size
+    unit.publish({f"p{n}": {"read": n} for n in range(32)})
+    assert server.ledger.size() == size + 32

@@ -14,7 +14,10 @@ from ledger_app.web.visits import Steps, Visit
 routes = APIRouter(tags=["units"])
 step = Steps(routes).step
 
-Views = dict[str, dict[str, Any]]
+# Each is published under the write lock, at a cost that grows with those before it.
+VIEWS_MAX = 32
+
+Views = Annotated[dict[str, dict[str, Any]], Field(max_length=VIEWS_MAX)]
 Process = Annotated[str, Field(pattern=r"^[1-9][0-9]{0,8}:[0-9]{1,20}(:[0-9a-f-]{1,64}){3}$")]
 # Only what a host can find out. Any other reason would pass for a ruling of the server's.
 LaunchFault = Literal["NoLauncher"]
