@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 HERMES := $(VENV)/hermes
 HERMES_VERSION := 0.19.0
 
-.PHONY: demo notebooks test lint bench docs setup hermes clean
+.PHONY: demo notebooks test fuzz lint bench docs setup hermes clean
 
 demo: setup
 	rm -rf .demo
@@ -19,6 +19,16 @@ $(VENV)/jupyterlab-installed: $(VENV)/installed
 
 test: setup hermes
 	HERMES_VENV=$(abspath $(HERMES)) $(BIN)/pytest -n auto -q
+
+FUZZ_SECONDS ?= 60
+FUZZ_TARGETS ?=
+
+fuzz: $(VENV)/atheris-installed
+	$(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+$(VENV)/atheris-installed: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[fuzz]'
+	touch $@
 
 lint: setup
 	$(BIN)/ruff check .
