@@ -34,7 +34,8 @@ def fuzz_parser(name, seconds, scratch):
     done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     said = done.stdout.decode(errors="replace")
     if done.returncode:
-        print(f"{name}: FAILED\n{said[-4000:]}", flush=True)
+        failure = re.sub(r"(?m)^(#\d+\t|INFO: |0x).*\n", "", said)
+        print(f"{name}: FAILED\n{failure}", flush=True)
         return False
     target.finish()
     runs = int(re.search(r"executed_units: (\d+)", said)[1])

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import warnings
 
 import tree_sitter_bash
@@ -70,7 +71,9 @@ class Shell(Classifier):
     def assert_only_reads(self, source):
         """By the grammar alone, with none of our lexer."""
         assert "\0" not in source
-        nodes = [Parser(_BASH).parse(source.encode(errors="replace")).root_node]
+        # The grammar takes these for blanks, and bash for letters.
+        text = re.sub(r"[^\t\n -~]", "x", source)
+        nodes = [Parser(_BASH).parse(text.encode()).root_node]
         while nodes:
             node = nodes.pop()
             if node.type == "command" and (name := node.child_by_field_name("name")):

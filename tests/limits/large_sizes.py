@@ -4,8 +4,11 @@ import json
 
 import pytest
 
-from ledger import Ledger
+from ledger import BadInput, Ledger
+from ledger.host import snapshots
+from tests.integrations.hook_events import event
 from tests.limits.capped import capped, decision, filled, recorded, started, write_lines
+from tests.repos import Repo
 from tests.servers import ok, refused, serving
 
 LINE = 64 * 2**20
@@ -20,11 +23,11 @@ except ledger.BadInput as error:
 
 
 def test_an_appended_line_of_64_mib(ledger, tmp_path):
-    path, event = tmp_path / "events.jsonl", started("large", args="FILL")
-    write_lines(path, started("small"), filled(event, LINE + 1))
+    path, given = tmp_path / "events.jsonl", started("large", args="FILL")
+    write_lines(path, started("small"), filled(given, LINE + 1))
     assert "line 2: longer than the limit of 64 MiB" in capped(tmp_path, "append", path, code=2)
     assert ledger.size() == 1
-    write_lines(path, line := filled(event, LINE))
+    write_lines(path, line := filled(given, LINE))
     capped(tmp_path, "append", path, code=0, megabytes=2048)
     [kept] = recorded(ledger, "call.started")
     assert len(kept.args) == len(json.loads(line)["args"])
@@ -107,3 +110,23 @@ def test_an_attached_csv_file_of_512_mib(ledger, tmp_path):
     with (tmp_path / "a.csv").open("a") as file:
         file.write("\n")
     assert "limit of 536,870,912 bytes" in capped(tmp_path, *ask, code=2, megabytes=2048)
+
+
+def test_a_hooks_input_of_64_mib(desk, tmp_path):
+    given = event(desk, args={"file_path": "a", "content": "FILL"}, tool_name="Write")
+    hook, past = ("hook", "claude-code"), filled(given, LINE + 1).encode()
+    assert "64 MiB" in capped(tmp_path, *hook, stdin=past, code=2)
+    capped(tmp_path, *hook, stdin=filled(given, LINE).encode(), code=0, megabytes=2048)
+    assert [call.tool for call in recorded(desk.ledger, "call.decided")] == ["Write"]
+
+
+def test_a_snapshot_of_64_mib(tmp_path):
+    path = Repo.init(tmp_path / "repo").path / "large"
+    path.write_bytes(b"x" * (64 * 2**20 + 1))
+    with pytest.raises(BadInput, match="limit of 64 MiB"):
+        snapshots.take([str(path)], "call")
+    path.write_bytes(b"x" * 64 * 2**20)
+    [snapshot] = snapshots.take([str(path)], "call")
+    path.write_bytes(b"")
+    snapshots.restore(snapshot)
+    assert path.stat().st_size == 64 * 2**20

@@ -1,9 +1,12 @@
 """At each of its limits the classifier still reads a call. Past one, it says which."""
 
+import json
+
 import pytest
 
 from ledger.governance.classification import Scope, classify
 from ledger.host.unseen import BlankDisk
+from tests.limits.capped import capped
 
 
 class Crowded(BlankDisk):
@@ -44,3 +47,10 @@ def test_a_call_is_read_up_to_a_limit_and_unknown_past_it(limit):
     assert at.risk_level in ("low", "medium"), at.reasons
     assert past.risk_level == "unknown"
     assert f"limit of {limit}" in past.reasons[0]
+
+
+def test_a_long_pipeline_after_a_syntax_error_gets_its_answer(desk, tmp_path):
+    stages = 'n| np ""|""| es ""| n| np ""|""| es ""|pxyes ""| npxye ""|""| np ""| n| n ""|""| '
+    command = '"" | | ' + stages * 8 + '"" cratees "" |  "" | npxy"s '
+    stdin = json.dumps(desk.request({"tool": "Bash", "args": {"command": command}})).encode()
+    assert "cannot parse" in capped(tmp_path, "call", "propose", "-", stdin=stdin, code=1)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ledger import BadInput
 from tests.limits.capped import capped, decision, filled, recorded, started, write_lines
 
 
@@ -93,3 +94,16 @@ def test_arguments_of_many_small_values_are_bound_in_little_memory(desk, tmp_pat
     request = desk.request({"tool": "TodoWrite", "args": {"todos": ["a", True, None] * 100_000}})
     stdin = json.dumps(request).encode()
     assert "allow" in capped(tmp_path, "call", "propose", "-", stdin=stdin, code=0, megabytes=256)
+
+
+def test_a_capability_of_24_hours(desk):
+    def mint(seconds):
+        terms = {"who": "grace", "task_id": "t", "lifetime": seconds}
+        return desk.ledger.capabilities.mint("file:write", **terms)
+
+    size = desk.ledger.size()
+    with pytest.raises(BadInput, match="24"):
+        mint(24 * 3600 + 1)
+    assert desk.ledger.size() == size
+    mint(24 * 3600)
+    assert desk.ledger.size() == size + 1

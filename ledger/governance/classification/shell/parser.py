@@ -34,6 +34,8 @@ _SIMPLE = (
 )
 _JOINED = ("list", "pipeline", "redirected_statement", "heredoc_redirect")
 _CHUNK = 128
+_WATCHED_CHUNK = 8
+_UNWATCHED_PIPES = 8
 _OPERATORS = ("&&", "||", "|", "|&")
 _KEYWORD = re.compile(r"[a-z]+|[{}!]|\[\[")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
@@ -60,14 +62,22 @@ def _bash() -> Language:
 
 def _tree(text: bytes) -> Tree:
     """Recovering from errors rereads the text again and again, so the reads are rationed."""
-    left = limits.PARSER_READS
+    # After an error, each further pipe can double the parser's time, with no read to ration. Only
+    # its log tells of the error, and listening is slow, so that is kept for texts with many.
+    is_watched = text.count(b"|") > _UNWATCHED_PIPES
+    chunk = _WATCHED_CHUNK if is_watched else _CHUNK
+    left, has_failed = limits.PARSER_READS * (_CHUNK // chunk), False
 
     def read(offset: int, _: object) -> bytes:
         nonlocal left
         left -= 1
-        return text[offset : offset + _CHUNK] if left > 0 else b""
+        return text[offset : offset + chunk] if left > 0 and not has_failed else b""
 
-    tree = Parser(_bash()).parse(read)
+    def listen(_: object, said: str) -> None:
+        nonlocal has_failed
+        has_failed = has_failed or said.startswith("resume version")
+
+    tree = Parser(_bash(), logger=listen if is_watched else None).parse(read)
     if left <= 0:
         raise limits.TooLarge(limits.PARSER_READS, "reads by the parser")
     return tree
