@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
-from ledger.errors import BadInput, StoreDamaged, StoreUnavailable, VerificationFailed
+from ledger.errors import BadInput
 from ledger.events import Record
-from ledger.files import InputFile, StrPath, open_input
-from ledger.importers.appending import AppendReport, append_observed, append_one
-from ledger.log import merkle, verification
+from ledger.files import StrPath, open_input
+from ledger.importers.appending import AppendReport, append_lines, append_many, append_one
+from ledger.log import verification
 from ledger.log.home import LOCK_WAIT_SECONDS, Home
 from ledger.log.location import locate
 from ledger.log.notes import parse_keys
-from ledger.log.proofs import Checkpoint, ConsistencyProof, InclusionProof, as_saved
+from ledger.log.proofs import as_saved
+from ledger.log.proving import Prover
 from ledger.log.signer import key_chain, verifier_key
 from ledger.log.verification import Verification
 from ledger.progress import Progress, unwatched
@@ -72,7 +73,7 @@ class Ledger:
         if create:
             self._folder.create()
         self._log = self._folder.open(read_only, wait)
-        self._read_only = read_only
+        self._prover = Prover(self._log, self._folder.keys, read_only)
         if not read_only:
             # Before any write. A reader may go on, as `verify` must, to say what is wrong.
             _ = self._log.creation
@@ -171,7 +172,7 @@ class Ledger:
         return Trust(self._gate)
 
     @cached_property
-    def disclosures(self) -> "Disclosures":
+    def _disclosures(self) -> "Disclosures":
         from ledger.gate.disclosures import Disclosures
 
         return Disclosures(self._gate)
@@ -180,7 +181,7 @@ class Ledger:
     def erasure(self) -> "Erasure":
         from ledger.gate.erasure import Erasure
 
-        return Erasure(self._gate, self._folder.drop_mirrors, self._sign_if_able)
+        return Erasure(self._gate, self._folder.drop_mirrors, self._prover.sign_if_able)
 
     @cached_property
     def holds(self) -> "Holds":
@@ -237,14 +238,13 @@ class Ledger:
         """Record one observed event, or many. It returns once they are synced to disk."""
         if isinstance(events, dict | Mapping):
             return append_one(self._log, events)
-        return append_observed(self._log, enumerate(events, 1), "event")
+        return append_many(self._log, events)
 
     def append_file(self, path: StrPath, *, progress: Progress = unwatched) -> AppendReport:
         """Record a JSON Lines file of observed events, and sign a checkpoint."""
         with open_input(path) as file:
-            lines = _watched(file, progress)
-            report = append_observed(self._log, lines, f"{file.name}, line", progress)
-        self._sign_if_able()
+            report = append_lines(self._log, file, progress)
+        self._prover.sign_if_able()
         return report
 
     def import_logs(
@@ -257,7 +257,7 @@ class Ledger:
         if not any(report.source for report in reports):
             causes = [problem for report in reports for problem in report.problems]
             raise BadInput("\n".join(["nothing could be imported", *causes[:20]]))
-        self._sign_if_able()
+        self._prover.sign_if_able()
         return reports
 
     def records(
@@ -268,32 +268,15 @@ class Ledger:
 
     def checkpoint(self) -> str:
         """A signed checkpoint of the whole log."""
-        return self._checkpoint_covering(self.size())
+        return self._prover.checkpoint_covering(self.size())
 
     def prove(self, seq: int, *, with_record: bool = False) -> str:
         """A C2SP `tlog-proof` that event `seq` is in a signed checkpoint."""
-        if not 1 <= seq <= self.size():
-            raise BadInput(f"there is no event {seq}: the log runs from 1 to {self.size()}")
-        note = self._checkpoint_covering(seq)
-        size = Checkpoint.unverified(note).size
-        record = self._log.recorder.row(seq).record
-        hashes = merkle.prove_inclusion(seq - 1, size, self._log.recorder.stored_hashes)
-        proof = InclusionProof(seq, hashes, note, record if with_record else None)
-        proof.verify(record, key_chain(self._log).at(size))
-        return proof.text()
+        return self._prover.inclusion(seq, with_record)
 
     def prove_consistency(self, checkpoint: str) -> str:
         """A proof that the log only grew since an earlier checkpoint of it."""
-        old = as_saved(checkpoint)
-        old_size = key_chain(self._log).open(old).size
-        note = self.checkpoint()
-        size = Checkpoint.unverified(note).size
-        if old_size > size:
-            raise VerificationFailed(f"the checkpoint has {old_size} events, the log only {size}")
-        hashes = merkle.prove_consistency(old_size, size, self._log.recorder.stored_hashes)
-        proof = ConsistencyProof(old_size, hashes, note)
-        proof.verify(old, *map(key_chain(self._log).at, (old_size, size)))
-        return proof.text()
+        return self._prover.consistency(as_saved(checkpoint))
 
     def anchor(self, repo: StrPath, *, ref: str | None = None) -> "Anchor":
         """Commit a checkpoint of the whole log to a ref of a Git repository."""
@@ -358,30 +341,6 @@ class Ledger:
 
         return Unit(self._gate, entry, **launch)
 
-    def _can_sign(self) -> bool:
-        return not self._read_only and self._folder.keys.can_sign()
-
-    def _sign_if_able(self) -> None:
-        if self._can_sign():
-            self._folder.keys.sign(self._log)
-
-    def _checkpoint_covering(self, seq: int) -> str:
-        if self._can_sign():
-            return self._folder.keys.sign(self._log)
-        for size, note in self._log.recorder.checkpoints(limit=1):
-            if size >= seq:
-                try:
-                    signed = key_chain(self._log).open(note)
-                except BadInput as error:
-                    raise StoreDamaged(f"the last checkpoint is damaged: {error}") from None
-                if signed.size > self.size() or signed.root != self._log.root(signed.size):
-                    raise VerificationFailed("the log has changed since its last checkpoint")
-                return note
-        raise StoreUnavailable(
-            f"event {seq} is not signed yet. Signing takes {self._folder.keys.key_path} "
-            "and leave to write"
-        )
-
 
 Location = Ledger | StrPath | None
 
@@ -389,10 +348,3 @@ Location = Ledger | StrPath | None
 def folder_of(ledger: Location) -> Home:
     """For the read side, which opens the log for itself and only reads it."""
     return locate(ledger._folder if isinstance(ledger, Ledger) else ledger)
-
-
-def _watched(file: InputFile, progress: Progress) -> Iterator[tuple[int, Any]]:
-    for count, document in enumerate(file.objects()):
-        if count % 4096 == 0:
-            progress("Checking", file.position(), file.size)
-        yield document

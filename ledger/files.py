@@ -16,6 +16,7 @@ from typing import IO, Any, NamedTuple, cast
 
 from ledger import values
 from ledger.errors import BadInput
+from ledger.progress import Progress
 
 LINE_BYTES_MAX = 64 * 2**20
 # The end of a line that is too long is sought this far, so that a gzip bomb ends too.
@@ -44,6 +45,9 @@ class Unreadable(NamedTuple):
     cause: str
 
 
+Line = tuple[int, str] | Unreadable
+
+
 class InputFile:
     """An open file or standard input, unzipped if its name ends in `.gz`."""
 
@@ -62,7 +66,7 @@ class InputFile:
         with _blaming(self.name):
             return hashlib.file_digest(cast(Any, self._raw), "sha256").hexdigest()
 
-    def lines(self) -> Iterator[tuple[int, str] | Unreadable]:
+    def lines(self) -> Iterator[Line]:
         """Each line that is not blank, with its number. Only a line feed ends a line."""
         self._raw.seek(0)
         zipped = self.name.lower().endswith(".gz")
@@ -108,14 +112,21 @@ class InputFile:
         for line in chain([first], lines):
             yield _read(line, values.salvage)
 
-    def objects(self) -> Iterator[Document]:
-        """One value a line, from a producer that can fix it: the first bad line raises."""
-        for line in self.lines():
-            read = _read(line, values.parse)
-            if isinstance(read, Unreadable):
-                hint = _ONE_A_LINE if read.cause.startswith(values.NOT_JSON) else ""
-                raise BadInput(f"{self.name}, line {read.line}: {read.cause}{hint}")
-            yield read
+    def watched_lines(self, progress: Progress) -> Iterator[Line]:
+        for count, line in enumerate(self.lines()):
+            if count % 4096 == 0:
+                progress("Checking", self.position(), self.size)
+            yield line
+
+
+def objects_in(name: str, lines: Iterable[Line]) -> Iterator[Document]:
+    """One value a line, from a producer that can fix it: the first bad line raises."""
+    for line in lines:
+        read = _read(line, values.parse)
+        if isinstance(read, Unreadable):
+            hint = _ONE_A_LINE if read.cause.startswith(values.NOT_JSON) else ""
+            raise BadInput(f"{name}, line {read.line}: {read.cause}{hint}")
+        yield read
 
 
 @contextmanager
@@ -220,7 +231,7 @@ def _is_file_or_dead_end(path: Path) -> bool:
     return stat.S_ISREG(mode) or (stat.S_ISDIR(mode) and path.is_symlink())
 
 
-def _read(line: tuple[int, str] | Unreadable, parse: Callable[[str], Any]) -> Document | Unreadable:
+def _read(line: Line, parse: Callable[[str], Any]) -> Document | Unreadable:
     if isinstance(line, Unreadable):
         return line
     try:
@@ -234,7 +245,7 @@ def _is_record(read: Document | Unreadable) -> bool:
     return isinstance(read, Document) and isinstance(read.value, dict) and bool(read.value)
 
 
-def _spread_over_lines(lines: Iterable[tuple[int, str] | Unreadable]) -> Document | Unreadable:
+def _spread_over_lines(lines: Iterable[Line]) -> Document | Unreadable:
     parts: list[str] = []
     start = previous = size = 0
     for line in lines:

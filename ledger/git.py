@@ -1,6 +1,5 @@
 """Running the `git` program on a repository that may belong to the party under audit."""
 
-import hashlib
 import os
 import subprocess
 from collections.abc import Mapping
@@ -66,6 +65,8 @@ def only_at(root: str) -> dict[str, str]:
 
 def is_object(object_id: str, kind: str, body: bytes) -> bool:
     """Whether an id is the hash of these bytes. Git does not check that when it reads them."""
+    import hashlib  # Slow to import, and a hook starts for every call.
+
     digest = hashlib.new("sha1" if len(object_id) == 40 else "sha256")
     digest.update(f"{kind} {len(body)}\0".encode())
     digest.update(body)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-from ledger.api import Ledger, _watched
-from ledger.files import StrPath, open_input
+from ledger.api import Ledger
+from ledger.files import StrPath, objects_in, open_input
 from ledger.gate.hosting import UnitGate
 from ledger.importers.appending import AppendReport
 from ledger.log.home import LOCK_WAIT_SECONDS
@@ -34,7 +34,6 @@ class RemoteLedger(Remote, Ledger):
         token: str | None = None,
     ) -> None:
         super().__init__(Teller(Connection(str(server_named(location)), find_token(token), wait)))
-        self._read_only = read_only
 
     def close(self) -> None:
         self._connection.close()
@@ -69,7 +68,8 @@ class RemoteLedger(Remote, Ledger):
 
     def append_file(self, path: StrPath, *, progress: Progress = unwatched) -> AppendReport:
         with open_input(path) as file:
-            return send_observed(self._connection, _watched(file, progress), f"{file.name}, line")
+            events = objects_in(file.name, file.watched_lines(progress))
+            return send_observed(self._connection, events, f"{file.name}, line")
 
     def _unit(self, entry: str, **launch: Any) -> UnitGate:
         return RemoteUnit(self._teller, entry, **launch)

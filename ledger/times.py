@@ -3,8 +3,6 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-import orjson
-
 from ledger.errors import BadInput
 
 DURATION_MAX = timedelta(days=3650)
@@ -49,8 +47,7 @@ def as_utc(value: object) -> datetime:
 
 def format_time(moment: datetime) -> str:
     """Fixed width, so that text order is time order."""
-    text = orjson.dumps(as_utc(moment), option=orjson.OPT_UTC_Z).decode()[1:-1]
-    return text if moment.microsecond else f"{text[:-1]}.000000Z"
+    return f"{as_utc(moment).isoformat('T', 'microseconds')[:26]}Z"
 
 
 def is_formatted(text: str) -> bool:

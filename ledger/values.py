@@ -1,7 +1,6 @@
-"""JSON values, kept exact.
+"""Reading a producer's JSON exactly.
 
-orjson alone would turn NaN into null and a long integer into a float, so two different calls
-could be recorded as one. Everything that reads or writes a producer's JSON comes through here.
+orjson would turn a long integer into a float, so two different calls could be recorded as one.
 """
 
 import json
@@ -10,9 +9,6 @@ import re
 from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
-from uuid import UUID
-
-import orjson
 
 from ledger.errors import BadInput
 
@@ -24,11 +20,6 @@ NOT_JSON = "not valid JSON"
 _INTEGER_BOUND = 10**INTEGER_DIGITS_MAX
 _TOO_DEEP = f"nested deeper than the limit of {NESTING_MAX} levels"
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-_PLAIN_TYPES_ONLY = (
-    orjson.OPT_PASSTHROUGH_DATACLASS
-    | orjson.OPT_PASSTHROUGH_DATETIME
-    | orjson.OPT_PASSTHROUGH_SUBCLASS
-)
 
 
 def parse(text: str) -> Any:
@@ -46,52 +37,9 @@ def salvage(text: str) -> Any:
     return _spell_surrogates(value) if _SURROGATE_ESCAPE.search(text) else value
 
 
-def encode(value: Any) -> bytes:
-    """The stored form of a value. What would not read back the same is refused by its path."""
-    try:
-        body = orjson.dumps(value, option=_PLAIN_TYPES_ONLY)
-        # Only a null can hide a NaN, and only this many brackets can be too deep.
-        if b"null" not in body and body.count(b"[") + body.count(b"{") <= NESTING_MAX:
-            return body
-    except TypeError:
-        pass
-    return orjson.dumps(_checked(value, "", 0, _verbatim_if_wide))
-
-
-def decode(body: bytes) -> Any:
-    """Read back what `encode` wrote."""
-    return json.loads(body)
-
-
-def exact(value: Any, path: str = "") -> Any:
+def exact(value: Any, path: str = "", integer: Callable[[int], Any] = int) -> Any:
     """A private copy in plain JSON types, which later changes to `value` cannot reach."""
-    return _checked(value, path, 0, int)
-
-
-def canonical(value: Any) -> bytes:
-    """RFC 8785's form of plain JSON, but for integers from 2**53, which keep every digit."""
-    # Each result of orjson's keeps a buffer of kilobytes, and a long list holds them all at once.
-    if type(value) is str:
-        return json.encoder.encode_basestring(value).encode()
-    if value is None or type(value) is bool:
-        return b"null" if value is None else b"true" if value else b"false"
-    if isinstance(value, dict):
-        keys = sorted(value, key=lambda key: key.encode("utf-16-be"))
-        return b"{%b}" % b",".join(canonical(k) + b":" + canonical(value[k]) for k in keys)
-    if isinstance(value, list | tuple):
-        return b"[%b]" % b",".join(map(canonical, value))
-    if isinstance(value, float):
-        import rfc8785
-
-        return rfc8785.dumps(value)
-    return b"%d" % value if type(value) is int else orjson.dumps(value)
-
-
-def same(one: Any, other: Any) -> bool:
-    """Equal as RFC 8785 has it: key order is free, 1 is 1.0, and true is not 1."""
-    if type(one) is type(other) and not isinstance(one, dict | list | tuple):
-        return bool(one == other)
-    return canonical(one) == canonical(other)
+    return _checked(value, path, 0, integer)
 
 
 def _checked(value: Any, path: str, depth: int, integer: Callable[[int], Any]) -> Any:
@@ -113,14 +61,16 @@ def _checked(value: Any, path: str, depth: int, integer: Callable[[int], Any]) -
     # orjson always takes these two, so they must not be refused only when a null is near.
     if isinstance(value, Enum):
         return _checked(value.value, path, depth, integer)
-    if isinstance(value, UUID):
-        return str(value)
+    if not isinstance(value, list | tuple | Mapping):
+        from uuid import UUID  # Slow to import, and a hook starts for every call.
+
+        if isinstance(value, UUID):
+            return str(value)
+        raise _refusal(path, f"a {type(value).__name__} is not a JSON value")
     if depth > NESTING_MAX:
         raise _refusal(path[:40], _TOO_DEEP)
     if isinstance(value, list | tuple):
         return [_checked(v, f"{path}[{i}]", depth + 1, integer) for i, v in enumerate(value)]
-    if not isinstance(value, Mapping):
-        raise _refusal(path, f"a {type(value).__name__} is not a JSON value")
     copy = {}
     for key, member in value.items():
         if not isinstance(key, str):
@@ -132,10 +82,6 @@ def _checked(value: Any, path: str, depth: int, integer: Callable[[int], Any]) -
 
 def _refusal(path: str, cause: str) -> BadInput:
     return BadInput(f"{path:.200}: {cause}" if path else cause)
-
-
-def _verbatim_if_wide(number: int) -> int | orjson.Fragment:
-    return number if -(2**63) <= number < 2**64 else orjson.Fragment(str(number))
 
 
 def _decode(decoder: json.JSONDecoder, text: str) -> Any:

@@ -1,17 +1,31 @@
 """Where `ledger` starts. A hook runs for every tool call, so it skips the command-line library."""
 
+import gc
+import os
 import sys
 
 
+class _WithoutFrames:
+    """No command uses pandas, yet where it is installed pyarrow spends 0.4 s importing it."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in ("numpy", "pandas"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
 def main() -> None:
+    # At Python's default, looking for cycles takes a tenth of the start and of any bulk work.
+    gc.set_threshold(100_000)
     args = sys.argv[1:]
     first = args[0] if args else ""
     at = 2 if first == "--ledger" else 1 if first.startswith("--ledger=") else 0
     if args[at : at + 2] == ["hook", "claude-code"] and args[at + 2 :] not in (["-h"], ["--help"]):
         from ledger.integrations import claude_code_process
 
-        sys.exit(claude_code_process.run([*args[:at], *args[at + 2 :]]))
+        # It has closed the ledger and buffers nothing, so the host need not wait for a tidy exit.
+        os._exit(claude_code_process.run([*args[:at], *args[at + 2 :]]))
 
+    sys.meta_path.insert(0, _WithoutFrames())
     from ledger_app import cli
 
     cli.main()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,13 +11,18 @@ from ledger.api import Ledger, Location, folder_of
 from ledger.errors import StoreDamaged, StoreUnavailable, VerificationFailed
 from ledger.files import StrPath
 from ledger.governance.approvals import Approval
+from ledger.log.home import Home
+from ledger.log.location import locate
 from ledger.log.verification import Verification
 from ledger.progress import Progress, unwatched
 from ledger.times import as_utc, format_time
+from ledger.workers import meanwhile
 from projections import presentation_state, queue_state, tracked
 from projections.approval_state import APPROVALS, ENFORCED, restore
 
 _TRACKED = (APPROVALS, queue_state.QUEUE, presentation_state.PRESENTATION)
+# Below this, starting a second process takes longer than it saves.
+SHARED_FROM_EVENTS = 100_000
 
 
 def approvals(ledger: Location = None, *, now: datetime | str | None = None) -> list[Approval]:
@@ -96,11 +102,19 @@ def rebuild(ledger: Location = None, *, progress: Progress = unwatched) -> int:
         except OSError as error:
             raise StoreUnavailable(f"cannot rebuild {folder.cache}: {error.strerror}") from None
         size = log.size()
-        for file in Mirror(log, folder.cache).open(size, progress, must_keep=True):
-            file.close()
+        is_long = size >= SHARED_FROM_EVENTS
+        with meanwhile(_replay, folder.address) if is_long else nullcontext():
+            for file in Mirror(log, folder.cache).open(size, progress, must_keep=True):
+                file.close()
+        _replay(folder, progress)
+        return size
+
+
+def _replay(location: Home | str, progress: Progress = unwatched) -> None:
+    folder = locate(location)
+    with folder.open(read_only=True) as log:
         for projection in _TRACKED:
             tracked.select(projection, log, folder.cache, "SELECT 1", progress, must_keep=True)
-        return size
 
 
 def verify(

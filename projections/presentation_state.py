@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from ledger import events, values
+from ledger import encoding, events
 from ledger.log.application import Log
 from ledger.log.rows import Row, record_fields
 from projections.tracked import Projection
@@ -34,7 +34,7 @@ def _apply(db: Connection, _: Log, page: list[Row]) -> None:
 def facts_in(record: bytes) -> Iterator[Fact]:
     fields = orjson.loads(record)
     data, place = fields["data"], {"capture": fields["capture"], "seq": fields["seq"]}
-    for fact in values.decode(data["facts"].encode()):
+    for fact in encoding.decode(data["facts"].encode()):
         yield Fact(data["projection"], data["view"], **fact, **place)
 
 

@@ -1,7 +1,9 @@
 """One Parquet segment of the mirror: a pure function of a range of the log."""
 
 import io
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO
 
 import pyarrow as pa
@@ -89,11 +91,22 @@ def first_difference(log: Log, first: int, last: int, segment: IO[bytes]) -> int
 
 
 def tables(log: Log, first: int, last: int) -> Iterator[pa.Table]:
+    # Arrow parses without the GIL, so the next page is read meanwhile.
+    parsing: deque[Future[pa.Table]] = deque()
+    with ThreadPoolExecutor(1) as beside:
+        for page in _pages(log, first, last):
+            parsing.append(beside.submit(table_of, page))
+            if len(parsing) > 1:
+                yield parsing.popleft().result()
+        yield from (table.result() for table in parsing)
+
+
+def _pages(log: Log, first: int, last: int) -> Iterator[list[Row]]:
     expected = first
     for page in log.recorder.pages(first - 1, last):
         if page[-1].seq - expected + 1 != len(page):
             raise damaged(next(seq for seq, row in enumerate(page, expected) if row.seq != seq))
-        yield table_of(page)
+        yield page
         expected += len(page)
     if expected <= last:
         raise damaged(expected)

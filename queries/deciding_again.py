@@ -9,7 +9,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from ledger import values
+from ledger import encoding
 from ledger.errors import BadInput
 from ledger.events.fields import Authority
 from ledger.files import StrPath
@@ -78,7 +78,7 @@ def _differences(db: DuckDBPyConnection, judge: "_Judge", asked: Question) -> It
                 action, rule, reason = judge.verdict(call) or _UNKNOWN
                 if action not in _AGREES.get(was, (was,)):
                     known = {name: call[name] for name in _AS_RECORDED}
-                    known["args"] = call["args"] and values.decode(call["args"].encode())
+                    known["args"] = call["args"] and encoding.decode(call["args"].encode())
                     yield Difference(**known, was=was, would_be=action, rule=rule, reason=reason)
 
 
@@ -113,5 +113,5 @@ class _Judge:
         self, actor: str, tool: str, args: str, workdir: str | None, cause: Authority | None
     ) -> Classified:
         folder = self._disk.resolve(workdir if workdir and workdir[0] == "/" else self._root)
-        given = values.decode(args.encode())
+        given = encoding.decode(args.encode())
         return classified(actor, tool, given, folder, cause, self._scope, self._disk)

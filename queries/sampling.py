@@ -96,7 +96,7 @@ def sample(
             id_columns = asking.interruptibly(db, lambda: _freeze(db, source, bounds))
             count, digest = _tally(db, id_columns)
             columns, rows = _ranked(db, seed, min(size, count), _erased_in(log))
-        seq = recorder.disclosures.sampled(
+        seq = recorder._disclosures.sampled(
             population=source.name,
             population_size=count,
             population_digest=digest,

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ledger import values
+from ledger import encoding
 from ledger.errors import BadInput
 from ledger.files import Document, StrPath, Unreadable, open_input, require_present, walk
 from ledger.importers.spans import Span, is_otlp, spans_in
@@ -55,8 +55,8 @@ def _rows(paths: Iterable[StrPath]) -> Iterator[dict[str, Any]]:
             if span.key not in seen:
                 seen.add(span.key)
                 yield {name: getattr(span, name) for name in SPANS.names} | {
-                    "attributes": values.encode(span.attributes),
-                    "resource": values.encode(span.resource),
+                    "attributes": encoding.encode(span.attributes),
+                    "resource": encoding.encode(span.resource),
                 }
 
 

@@ -10,7 +10,7 @@ import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ledger import BadInput, values
+from ledger import BadInput, encoding, values
 
 
 def documents(integers):
@@ -35,7 +35,7 @@ def nested(depth):
 @given(ANY)
 def test_a_value_reads_back_exactly(value):
     # repr tells 1 from 1.0 and True, and 0.0 from -0.0.
-    assert repr(values.decode(values.encode(value))) == repr(value)
+    assert repr(encoding.decode(encoding.encode(value))) == repr(value)
     assert repr(values.exact(value)) == repr(value)
 
 
@@ -48,7 +48,7 @@ def test_both_readers_agree_on_clean_json(value, escaped):
 @given(st.lists(st.sampled_from(ODD_TOKENS), min_size=1), st.sampled_from(["k", r"\udfff"]))
 def test_whatever_is_salvaged_can_be_stored(tokens, key):
     value = values.salvage(f'{{"{key}": [{", ".join(tokens)}]}}')
-    assert values.decode(values.encode(value)) == value
+    assert encoding.decode(encoding.encode(value)) == value
     assert [len(members) for members in value.values()] == [len(tokens)]
 
 
@@ -63,12 +63,12 @@ def test_a_torn_object_is_always_refused(value, data):
 
 @given(PORTABLE)
 def test_the_canonical_form_is_rfc_8785(value):
-    assert values.canonical(value) == rfc8785.dumps(value)
+    assert encoding.canonical(value) == rfc8785.dumps(value)
 
 
 @given(ANY)
 def test_key_order_is_free(value):
-    assert values.same(value, json.loads(json.dumps(value, sort_keys=True)))
+    assert encoding.same(value, json.loads(json.dumps(value, sort_keys=True)))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_key_order_is_free(value):
     ],
 )
 def test_sameness(one, other, equal):
-    assert values.same(one, other) is values.same({"a": [one]}, {"a": [other]}) is equal
+    assert encoding.same(one, other) is encoding.same({"a": [one]}, {"a": [other]}) is equal
 
 
 def test_odd_values_are_salvaged_as_the_text_that_spelled_them():
@@ -105,13 +105,13 @@ def test_odd_values_are_salvaged_as_the_text_that_spelled_them():
 )
 def test_what_would_change_is_refused_by_its_path(odd, cause):
     with pytest.raises(BadInput, match=rf"^args\.list\[1\](\[0\])?: {cause}"):
-        values.encode({"args": {"list": [0, odd]}})
+        encoding.encode({"args": {"list": [0, odd]}})
 
 
 @pytest.mark.parametrize("neighbour", [0, None])
 def test_a_value_is_taken_whatever_stands_beside_it(neighbour):
-    stored = values.encode([UUID(int=1), HTTPStatus.OK, Colour.RED, neighbour])
-    assert values.decode(stored) == [str(UUID(int=1)), 200, "red", neighbour]
+    stored = encoding.encode([UUID(int=1), HTTPStatus.OK, Colour.RED, neighbour])
+    assert encoding.decode(stored) == [str(UUID(int=1)), 200, "red", neighbour]
 
 
 def test_a_copy_is_out_of_the_callers_reach():
@@ -124,7 +124,7 @@ def test_a_copy_is_out_of_the_callers_reach():
 @pytest.mark.parametrize("read", [values.parse, values.salvage])
 def test_nesting_is_limited(read):
     deepest = nested(values.NESTING_MAX)
-    assert values.encode(read(deepest)) == deepest.encode()
+    assert encoding.encode(read(deepest)) == deepest.encode()
     assert len(read(json.dumps([[]] * 1000))) == 1000
     for depth in (values.NESTING_MAX + 1, 10**6):
         with pytest.raises(BadInput, match="deeper than the limit of 128"):
@@ -135,9 +135,9 @@ def test_a_value_that_holds_itself_is_refused():
     loop = []
     loop.append(loop)
     with pytest.raises(BadInput, match="deeper than the limit"):
-        values.encode(loop)
+        encoding.encode(loop)
 
 
 def test_every_character_is_spelled_as_rfc_8785_has_it():
     text = "".join(map(chr, (*range(0xD800), *range(0xE000, 0x10100))))
-    assert values.canonical({text: text}) == rfc8785.dumps({text: text})
+    assert encoding.canonical({text: text}) == rfc8785.dumps({text: text})

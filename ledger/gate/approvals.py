@@ -62,19 +62,16 @@ _OF_THE_APPROVAL = (
 
 
 class Approvals:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, shown: str | None = None) -> None:
+        """`shown` is the id of the event that records what the person who answers was shown."""
+        self._citing: dict[str, Any] = {"caused_by": (shown,)} if shown else {}
         self._gate = gate
 
     def get(self, approval_id: str) -> Proposal:
         return _proposal(self._asking(approval_id), self._gate.log.now())
 
-    def grant(
-        self, approval_id: str, *, who: str, reason: str | None = None, shown: str | None = None
-    ) -> Proposal:
-        """One person's grant. It stays pending until the quorum is met.
-
-        In each verdict, `shown` is the id of the event that records what the person was shown.
-        """
+    def grant(self, approval_id: str, *, who: str, reason: str | None = None) -> Proposal:
+        """One person's grant. It stays pending until the quorum is met."""
         gate, person = self._gate, self._gate.person(who)
         with gate.log.transaction():
             call, now, who = (
@@ -86,7 +83,7 @@ class Approvals:
             again = any(same_person(who, earlier) for earlier in so_far.granted_by)
             if again and so_far.status in ("pending", "granted"):
                 return so_far
-            fields = about_call(decided) | person | _citing(shown)
+            fields = about_call(decided) | person | self._citing
             refusal = refuse_grant(call, who, controls.terms, now)
             if refusal is None:
                 fields |= {"binding": decided.binding, "expires_at": decided.expires_at}
@@ -97,18 +94,14 @@ class Approvals:
             error = gate.refuse(fields.pop("call_id"), "grant", refusal, **fields)
         raise error
 
-    def reject(
-        self, approval_id: str, *, who: str, reason: str | None = None, shown: str | None = None
-    ) -> Proposal:
+    def reject(self, approval_id: str, *, who: str, reason: str | None = None) -> Proposal:
         """One rejection ends a pending request, whatever its quorum. Anyone may give it."""
-        return self._end(ApprovalRejected, "reject", ("pending",), approval_id, who, reason, shown)
+        return self._end(ApprovalRejected, "reject", ("pending",), approval_id, who, reason)
 
-    def revoke(
-        self, approval_id: str, *, who: str, reason: str | None = None, shown: str | None = None
-    ) -> Proposal:
+    def revoke(self, approval_id: str, *, who: str, reason: str | None = None) -> Proposal:
         """Take back an approval, or a request for one, that has not been used."""
         return self._end(
-            ApprovalRevoked, "revoke", ("pending", "granted"), approval_id, who, reason, shown
+            ApprovalRevoked, "revoke", ("pending", "granted"), approval_id, who, reason
         )
 
     def wait(self, approval_id: str, timeout: float) -> Proposal:
@@ -128,13 +121,12 @@ class Approvals:
         approval_id: str,
         who: str,
         reason: str | None,
-        shown: str | None,
     ) -> Proposal:
         gate, person = self._gate, self._gate.person(who)
         with gate.log.transaction():
             call, now = self._asking(approval_id), gate.log.now_in_transaction()
             if call.status(now) in from_statuses:
-                fields = about_call(call.decided) | person | _citing(shown)
+                fields = about_call(call.decided) | person | self._citing
                 gate.log.append(gate.event(kind, now, **fields, reason=reason))
             elif f"approval.{call.status(now)}" != kind.type:
                 raise refused(approval_id, step, closed(call, now))
@@ -145,10 +137,6 @@ class Approvals:
         if call is None or call.approval is None:
             raise NotFound(f"no approval {approval_id!r:.80} was requested from this ledger")
         return call
-
-
-def _citing(shown: str | None) -> dict[str, Any]:
-    return {"caused_by": (shown,)} if shown else {}
 
 
 def _proposal(call: Call, now: datetime) -> Proposal:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
-from ledger import values
+from ledger import encoding, values
 from ledger.events.fields import Authority
 from ledger.gate import capabilities
 from ledger.gate.core import Controls, Gate
@@ -89,6 +89,6 @@ def judge(
             return Verdict("deny", f"trust-{refusal.reason}", refusal.message), None
     if isinstance(policy, Policy) and among(call, policy.require_capability):
         held = capabilities.presented(gate, subject.tokens, subject.capability_id)
-        size = len(values.encode(subject.args))
+        size = len(encoding.encode(subject.args))
         capability_id, fault = capabilities.covering(held, call, subject.task_id, size, now)
     return decide(call, policy, found.controls.freezes.values(), fault), capability_id

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ledger import values
+from ledger import encoding, values
 from ledger.errors import BadInput, Refused
 from ledger.events import AuthorizationDecided
 from ledger.events.authorizations import AuthorizationStatus
@@ -57,7 +57,7 @@ class Authorizations:
             earlier = self._latest(case_id)
             if earlier is None:
                 self._gate.log.append(event)
-            elif not all(values.same(getattr(earlier, n), getattr(event, n)) for n in _COMPARED):
+            elif not all(encoding.same(getattr(earlier, n), getattr(event, n)) for n in _COMPARED):
                 raise Refused(f"the case {case_id!r} is {earlier.status} already", earlier.status)
         return _authorization(event)
 

@@ -29,11 +29,11 @@ class Calls:
             gate.log.append(decided)
             return decided
 
-        return Decision.of(under_lock(gate, found, act))
+        return Decision._of(under_lock(gate, found, act))
 
     def start(self, call_id: str, request: Given = None, /, **fields: Any) -> Decision:
         """Returns once, and only if exactly this `tool` and `args` may run now; else `Refused`."""
-        return Decision.of(starting.start(self._gate, call_id, StartRequest.read(request, fields)))
+        return Decision._of(starting.start(self._gate, call_id, StartRequest.read(request, fields)))
 
     def attempt(self, request: Given = None, /, **fields: Any) -> Decision:
         """`propose` and `start` in one step, for a host that retries a call and keeps no id.
@@ -41,7 +41,7 @@ class Calls:
         It raises `ApprovalRequired` until the approval is granted. The identical call then
         spends it.
         """
-        return Decision.of(starting.attempt(self._gate, CallRequest.read(request, fields)))
+        return Decision._of(starting.attempt(self._gate, CallRequest.read(request, fields)))
 
     def finish(self, call_id: str, receipt: Given = None, /, **fields: Any) -> int:
         """Record the `outcome` of a started call. Returns the receipt's seq."""

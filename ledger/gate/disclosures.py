@@ -1,4 +1,4 @@
-"""`Ledger.disclosures`: the record of each export and each sample."""
+"""The record of each export and each sample."""
 
 import os
 from collections.abc import Iterable

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any
 
-from ledger import values
+from ledger import encoding
 from ledger.admission import ingress as admission
 from ledger.admission.envelope import Envelope, Ingress
 from ledger.admission.vocabulary import DEFAULT_AUTHORITY, SURFACES, Context, Surface
@@ -205,7 +205,7 @@ class HostedCalls:
         """Another hook of the host can change the arguments after we have decided."""
         record = self._gate.log.find(event.capture, f"{event.call_id}/decided")
         decided = record.event.args if record and isinstance(record.event, CallDecided) else None
-        return args is not None and decided is not None and not values.same(decided, args)
+        return args is not None and decided is not None and not encoding.same(decided, args)
 
     def _infer_approval(self, decided: CallDecided) -> None:
         """The host was told to ask, and the tool ran. Who said yes, and when, it does not tell."""

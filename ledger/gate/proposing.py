@@ -7,7 +7,7 @@ from datetime import datetime
 from random import SystemRandom
 from typing import Any
 
-from ledger import values
+from ledger import encoding
 from ledger.errors import Conflict
 from ledger.events import CallDecided
 from ledger.events.calls import asked_key
@@ -59,7 +59,7 @@ class Decision:
     policy_digest: str | None
 
     @classmethod
-    def of(cls, event: CallDecided) -> "Decision":
+    def _of(cls, event: CallDecided) -> "Decision":
         asks, resources = event.action == "require_approval", event.resources or ()
         return cls(
             *(event.call_id, event.action, event.rule, event.reason),
@@ -164,7 +164,7 @@ def first_try(gate: Gate, request: CallRequest, found: Assessment) -> Call | Non
     pairs["workdir"] = (first.workdir, found.subject.workdir)
     pairs |= {name: (getattr(first, name), now) for name, now in _provenance(request).items()}
     pairs["agent_digest"] = (first.agent_digest, request.digest_of_agent())
-    if differs := [name for name, pair in pairs.items() if not values.same(*pair)]:
+    if differs := [name for name, pair in pairs.items() if not encoding.same(*pair)]:
         raise Conflict(
             f"idempotency_key: {request.idempotency_key!r:.80} is already {first.call_id}, "
             f"and differs in {', '.join(differs)}"

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr
 
-from ledger import values
+from ledger import encoding, values
 from ledger.errors import BadInput
 from ledger.events.fields import (
     CommitHash,
@@ -94,7 +94,7 @@ class CallRequest(StartRequest):
         parts = {"model": self.model, "prompt": self.prompt, "configuration": self.configuration}
         if self.agent_digest or all(part is None for part in parts.values()):
             return self.agent_digest
-        return sha256(values.canonical(parts)).hexdigest()
+        return sha256(encoding.canonical(parts)).hexdigest()
 
 
 class WorkspaceChange(_Request):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Literal
 
-from ledger import values
+from ledger import encoding
 from ledger.admission.message import Message, message_of
 from ledger.errors import Refused
 from ledger.events import CallFinished, MessageAdmitted, Record, RequestShown
@@ -59,7 +59,7 @@ class Showing:
     def id(self) -> str:
         """The same for the same person and page, so a reload is no new event."""
         same = [self.approval_id, self.viewer, self.renderer, self.digest]
-        return f"shown_{sha256(values.canonical(same)).hexdigest()[:32]}"
+        return f"shown_{sha256(encoding.canonical(same)).hexdigest()[:32]}"
 
 
 class Showings:
@@ -110,8 +110,8 @@ class Showings:
                 "stale_showing",
                 current.approval_id,
             )
-        give = getattr(Approvals(self._gate), verdict)
-        give(current.approval_id, who=current.viewer, reason=reason, shown=cited)
+        give = getattr(Approvals(self._gate, shown=cited), verdict)
+        give(current.approval_id, who=current.viewer, reason=reason)
 
     def _causes(self, decided: Record) -> list[Record]:
         """The direct cause, and then those behind it that lead to outside text, nearest first."""

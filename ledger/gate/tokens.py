@@ -103,12 +103,12 @@ class Tokens:
     def active(self) -> list[Token]:
         return [token for token in self._live().values() if not self._has_expired(token)]
 
-    def bearer(self, secret: str) -> Token | None:
+    def _bearer(self, secret: str) -> Token | None:
         """What a token is good for now. Exact inside a transaction."""
         token = self._live().get(_digest(secret))
         return None if token is None or self._has_expired(token) else token
 
-    def holds(self, token: Token) -> bool:
+    def _holds(self, token: Token) -> bool:
         return token in self._live().values() and not self._has_expired(token)
 
     def _remembered(self, secret: str) -> Token | None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ledger import values
+from ledger import encoding
 from ledger.errors import Refusal, Refused
 from ledger.events import ArtifactBound, Event, FactsPublished, Record
 from ledger.events.trust import TRUST_STREAM, StatementChange
@@ -48,12 +48,12 @@ def is_bound(state: TrustState, event: ArtifactBound) -> bool:
 
 def is_published(state: TrustState, projection: str, view: str, facts: list[Json]) -> bool:
     held = state.views.get((projection, view), [])
-    return held is facts or values.same(held, facts)
+    return held is facts or encoding.same(held, facts)
 
 
 def published_facts(record: Record | None) -> Any:
     is_publication = record is not None and isinstance(record.event, FactsPublished)
-    return values.decode(record.event.facts.encode()) if is_publication else []  # type: ignore[union-attr]
+    return encoding.decode(record.event.facts.encode()) if is_publication else []  # type: ignore[union-attr]
 
 
 def refused(step: str, refusal: Refusal) -> Refused:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any, NoReturn, cast
 
-from ledger import values
+from ledger import encoding, values
 from ledger.errors import BadInput, Refusal, Refused
 from ledger.events import (
     Event,
@@ -145,7 +145,7 @@ class Unit:
         state = self._gate.trust.state()
         for projection, facts in () if self.observe else views.items():
             held = state.views.get((projection, self.entry), ())
-            if not values.same({fact["operation"]: fact["value"] for fact in held}, facts):
+            if not encoding.same({fact["operation"]: fact["value"] for fact in held}, facts):
                 # A unit that may no longer run publishes nothing.
                 refusal = admitting.refuse_call(state, self.entry)
                 reason = (
@@ -178,7 +178,7 @@ class Unit:
         held = [{"service": self.entry, "operation": name, "value": v} for name, v in facts.items()]
         given = {"projection": projection, "view": self.entry, "values": held}
         read = documents.read_publication(given)["values"]
-        if not values.same(self._own.get((projection, self.entry)), read):
+        if not encoding.same(self._own.get((projection, self.entry)), read):
             self._own[projection, self.entry], self._standing = read, None
 
     def _statement(self, state: TrustState) -> Statement | None:
@@ -230,7 +230,7 @@ class Unit:
     def _note_facts(self) -> None:
         for (projection, view), facts in self._own.items():
             last = self._gate.log.latest(f"observed/view/{projection}/{view}")
-            if not values.same(published_facts(last), facts):
+            if not encoding.same(published_facts(last), facts):
                 event = presenting.publication(self._gate, projection, view, facts, "observed")
                 self._gate.log.append(event)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from ledger import values
+from ledger import encoding
 
 
 class Bound(NamedTuple):
@@ -21,11 +21,11 @@ class Bound(NamedTuple):
 
     def digest(self, key: str) -> str:
         """The key is content, so once that is erased no guess at a value can be confirmed."""
-        return hmac.digest(bytes.fromhex(key), values.canonical(tuple(self)), "sha256").hex()
+        return hmac.digest(bytes.fromhex(key), encoding.canonical(tuple(self)), "sha256").hex()
 
     def first_change(self, other: "Bound") -> str | None:
         pairs = zip(self._fields, self, other, strict=True)
-        return next((name for name, old, new in pairs if not values.same(old, new)), None)
+        return next((name for name, old, new in pairs if not encoding.same(old, new)), None)
 
 
 def approval_key(tool: str, resources: Sequence[str]) -> str:

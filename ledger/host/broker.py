@@ -8,7 +8,7 @@ from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from ledger import values
+from ledger import encoding, values
 from ledger.errors import BadInput, LedgerError, Refusal, Refused
 from ledger.gate.hosting import Capability, UnitGate
 from ledger.host import fetching
@@ -44,7 +44,7 @@ def _serve(unit: UnitGate, channel: socket.socket) -> None:
                 rest = line
                 while rest and not rest.endswith(b"\n"):
                     rest = lines.readline(LINE_BYTES_MAX)
-                channel.sendall(values.encode(_answer(unit, line)) + b"\n", socket.MSG_NOSIGNAL)
+                channel.sendall(encoding.encode(_answer(unit, line)) + b"\n", socket.MSG_NOSIGNAL)
     finally:
         # So that no unit waits for an answer that cannot come.
         channel.shutdown(socket.SHUT_RDWR)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, get_args
 
-from ledger import values
+from ledger import encoding
 from ledger.events import CallDecided
 from ledger.events.fields import Action, cited_commits, is_commit_hash
 from ledger.files import Document, Unreadable
@@ -55,7 +55,7 @@ def read(documents: Iterable[Document], digest: str) -> Iterator[Finding]:
             given = fields.get("action")
             yield Unreadable(line, f"the action {given!r:.60} is none of {', '.join(_ACTIONS)}")
         else:
-            fact = fingerprint(values.canonical(record).decode())
+            fact = fingerprint(encoding.canonical(record).decode())
             seen[fact] += 1
             place = {"source_digest": digest, "source_line": line, "action": action}
             time = _first(fields, *_TIME_KEYS)
@@ -117,7 +117,7 @@ def _first(fields: dict[str, Any], *keys: str) -> Any:
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else values.encode(value).decode()
+    return value if isinstance(value, str) else encoding.encode(value).decode()
 
 
 def _instant(value: object) -> datetime | None:

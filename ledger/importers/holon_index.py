@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
-from ledger import values
+from ledger import encoding
 from ledger.errors import BadInput
 from ledger.events import Event, ForeignEvent
 from ledger.importers.holon_records import Item, item, unpaged
@@ -61,7 +61,7 @@ class Index:
         for one in filter(None, map(item, unpaged(value))):
             given, about = one.fields(), subject(one)
             if about:
-                body = values.encode([one.time, given])
+                body = encoding.encode([one.time, given])
                 self._run("INSERT OR IGNORE INTO parts VALUES (?, ?, ?, ?)", *about, one.kind, body)
                 if about[0] == "message" and (turn_id := label(given.get("turn_id"))):
                     self._note_turn(f"minted/{turn_id}", about[1])
@@ -71,7 +71,7 @@ class Index:
 
     def parts(self, topic: Topic, key: str) -> Parts:
         rows = self._run("SELECT kind, body FROM parts WHERE topic = ? AND key = ?", topic, key)
-        return {kind: tuple(values.decode(body)) for kind, body in rows}
+        return {kind: tuple(encoding.decode(body)) for kind, body in rows}
 
     def message_behind(self, execution: dict[str, Any]) -> str | None:
         """The message whose turn it ran in, unless the records name none, or several."""

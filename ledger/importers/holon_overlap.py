@@ -7,7 +7,7 @@ one has is recorded beside the first, which cannot change.
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ledger import values
+from ledger import encoding
 from ledger.events import Event, ForeignEvent
 from ledger.importers.holon import COMMAND_KEYS, NAME
 from ledger.importers.holon_records import item
@@ -33,7 +33,7 @@ def reconcile(
     for name in differs:
         old, new = getattr(first, name, None), again.get(name)
         if name == "payload":
-            if not values.same(_data(old), _data(new)):
+            if not encoding.same(_data(old), _data(new)):
                 conflicts.append(name)
         elif name not in _SUBSTANCE | _DETAILS or not _is_stated(name, new):
             continue

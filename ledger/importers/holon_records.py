@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from ledger import values
+from ledger import encoding, values
 from ledger.admission.vocabulary import current_name
 from ledger.errors import BadInput
 from ledger.files import Document, InputFile, Unreadable
@@ -91,7 +91,7 @@ def item(value: Any) -> Item | None:
     own = members(data)
     agents = (own.get("agent_id"), row.get("agent_id"), record.get("agent_id"))
     agent_id = next(filter(None, map(label, (*agents, own.get("session_id")))), None)
-    native_id = label(record.get("id")) or fingerprint(values.canonical(record).decode())
+    native_id = label(record.get("id")) or fingerprint(encoding.canonical(record).decode())
     return Item(shape, word(kind) or "unknown", native_id, time, agent_id, data, record)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime
-from hashlib import sha256
 from typing import Any, Literal
 
 from ledger import values
@@ -29,6 +28,8 @@ def label(value: object) -> str | None:
     text = str(value).replace("\0", "\\0")
     if len(text) <= values.LABEL_CHARS_MAX // 2:
         return text
+    from hashlib import sha256  # Slow to import, and a hook starts for every call.
+
     # Half the limit leaves room for a prefix; the digest keeps two long ids apart.
     return f"{text[:200]}~{sha256(text.encode()).hexdigest()[:32]}"
 

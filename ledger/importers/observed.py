@@ -125,12 +125,7 @@ def _read_times(fields: dict[str, Any]) -> bool:
 
 
 def _derived_id(fields: dict[str, Any]) -> str:
-    call_id = fields["call_id"]
-    identity = (
-        f"{fields['type']}\0{call_id}\0{format_time(fields['occurred_at'])}\0{fields['actor']}"
-    )
-    digest = sha256(identity.encode(errors="replace")).hexdigest()[:32]
-    # A call's events share a prefix, so they share a page of the index. A bad call_id is left
-    # for its own field's error.
-    prefix = call_id[:64] if isinstance(call_id, str) and call_id.isprintable() else ""
-    return f"{prefix}/{digest}"
+    when = format_time(fields["occurred_at"])
+    identity = f"{fields['type']}\0{fields['call_id']}\0{when}\0{fields['actor']}"
+    # The time comes first, so that events which arrive together share a page of the index.
+    return f"{when[:19]}/{sha256(identity.encode(errors='replace')).hexdigest()[:32]}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ledger import values
+from ledger import encoding
 from ledger.events import CallDecided, CallRequested, Event, ForeignEvent
 from ledger.events.fields import Action
 from ledger.files import Document, Unreadable
@@ -57,7 +57,7 @@ def _is_console_decision(record: dict[str, Any]) -> bool:
 
 def _events(record: dict[str, Any], digest: str, line: int) -> Iterator[Event]:
     native_id = label(record.get("decision_id"))
-    call_id = f"{NAME}:{native_id or fingerprint(values.canonical(record).decode())}"
+    call_id = f"{NAME}:{native_id or fingerprint(encoding.canonical(record).decode())}"
     rule = _rule(record)
     envelope: dict[str, Any] = {
         "occurred_at": instant(record.get("timestamp")),

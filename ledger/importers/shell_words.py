@@ -5,7 +5,6 @@ Nothing is expanded and no script is refused. This serves hearsay; it is no basi
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 SHELL_NESTING_MAX = 4
 
@@ -31,13 +30,14 @@ _QUOTED = re.compile(
 )
 
 
-@dataclass
 class _Command:
-    words: list[str] = field(default_factory=list)
-    # The pieces of the word being read.
-    pieces: list[str] = field(default_factory=list)
-    quoted: bool = False
-    stdin: str = ""
+    # Not a dataclass, whose import would add a sixth to a hook's time.
+    def __init__(self) -> None:
+        self.words: list[str] = []
+        # The pieces of the word being read.
+        self.pieces: list[str] = []
+        self.quoted = False
+        self.stdin = ""
 
     def end_word(self) -> None:
         if self.pieces:

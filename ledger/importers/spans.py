@@ -10,7 +10,7 @@ from decimal import Decimal
 from hashlib import sha256
 from typing import Any
 
-from ledger import values
+from ledger import encoding
 from ledger.events.fields import normal_span_id, normal_trace_id
 from ledger.files import Document, Unreadable
 from ledger.importers.base import Ignored
@@ -126,7 +126,7 @@ def _span(span: dict[str, Any], resource: dict[str, Any]) -> Span:
     code = status.get("code") if isinstance(status, dict) else status
     ids = label(f"{trace_id}:{span_id}") if trace_id and span_id else None
     return Span(
-        key=ids or sha256(values.encode(span)).hexdigest(),
+        key=ids or sha256(encoding.encode(span)).hexdigest(),
         trace_id=trace_id,
         span_id=span_id,
         parent_span_id=_span_id(_field(span, "parentSpanId", "parent_span_id")),

@@ -13,6 +13,7 @@ from eventsourcing.utils import Environment, EnvType
 
 from ledger.errors import StoreDamaged, StoreUnavailable
 from ledger.events import Event, Record
+from ledger.log.grouping import GroupCommit
 from ledger.log.mapper import RecordMapper
 from ledger.log.merkle import Frontier
 from ledger.log.recorder import Appended, LedgerRecorder
@@ -26,6 +27,8 @@ BATCH_EVENTS_MAX = 10_000
 BATCH_BYTES_MAX = 32 * 2**20
 
 State = TypeVar("State")
+# Line numbers, and their entries.
+Batch = tuple[list[int], list[Entry]]
 
 
 class Log(Application[str]):
@@ -34,6 +37,7 @@ class Log(Application[str]):
 
     def __init__(self, recorder: LedgerRecorder) -> None:
         self.recorder = recorder
+        self.group_commit = GroupCommit(recorder)
         super().__init__()
 
     def construct_env(self, name: str, env: EnvType | None = None) -> Environment:
@@ -45,7 +49,7 @@ class Log(Application[str]):
         return cast(InfrastructureFactory, POPOFactory(env))
 
     def construct_mapper(self) -> RecordMapper:
-        return RecordMapper(lambda: self._subject_key)
+        return RecordMapper(lambda: self.subject_key)
 
     def construct_recorder(self) -> LedgerRecorder:
         return self.recorder
@@ -115,14 +119,14 @@ class Log(Application[str]):
         return data
 
     @cached_property
-    def _subject_key(self) -> bytes:
+    def subject_key(self) -> bytes:
         try:
             return self.recorder.secrets()[SUBJECT_KEY]
         except KeyError:
             raise StoreDamaged("the key for subject tags is missing from the store") from None
 
 
-def batches(numbered: Iterable[tuple[int, Entry]]) -> Iterator[tuple[list[int], list[Entry]]]:
+def batches(numbered: Iterable[tuple[int, Entry]]) -> Iterator[Batch]:
     """Entries and their line numbers, in lots that are small enough to hold and to commit."""
     lines: list[int] = []
     entries: list[Entry] = []

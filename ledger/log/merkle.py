@@ -11,13 +11,19 @@ HASH_BYTES = 32
 StoredHashes = Callable[[int], bytes]
 
 
+# RFC 6962 §2.1: the prefixes stop an inner node from passing as a leaf.
+# Copying a hash that has begun is quicker than making one.
+_new_leaf, _new_node = sha256(b"\0").copy, sha256(b"\1").copy
+
+
 def leaf_hash(leaf: bytes) -> bytes:
-    # RFC 6962 §2.1: the prefixes stop an inner node from passing as a leaf.
-    return sha256(b"\0" + leaf).digest()
+    (hashing := _new_leaf()).update(leaf)
+    return hashing.digest()
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
-    return sha256(b"\1" + left + right).digest()
+    (hashing := _new_node()).update(left + right)
+    return hashing.digest()
 
 
 class Frontier:

@@ -98,7 +98,7 @@ class PostgresLedgerDatastore(PostgresDatastore):
         if joined := self.write:
             yield joined
             return
-        self._refuse_unusable()
+        self.refuse_unusable()
         if self._read_only:
             raise StoreUnavailable(f"{self.location} is not open for writing")
         deadline = time.monotonic() + self._wait
@@ -156,7 +156,7 @@ class PostgresLedgerDatastore(PostgresDatastore):
         """Our tables use none of the library's composite types, so none is looked up."""
 
     def connect(self) -> Connection:
-        self._refuse_unusable()
+        self.refuse_unusable()
         connection = psycopg.connect(**self._parameters, autocommit=True, prepare_threshold=2)
         try:
             connection.execute(f"{_SESSION} SET lock_timeout = {_milliseconds(self._wait)}")
@@ -184,7 +184,7 @@ class PostgresLedgerDatastore(PostgresDatastore):
 
     def _start(self, first: Callable[[Connection], _T]) -> tuple[Connection, _T]:
         """A connection, and its first answer. `first` commits nothing, so it can be sent again."""
-        self._refuse_unusable()
+        self.refuse_unusable()
         kept = None
         with suppress(IndexError):
             kept = self._idle.pop()
@@ -228,7 +228,7 @@ class PostgresLedgerDatastore(PostgresDatastore):
             while True:
                 self._idle.pop().close()
 
-    def _refuse_unusable(self) -> None:
+    def refuse_unusable(self) -> None:
         if os.getpid() != self._process:
             raise StoreUnavailable("an open ledger cannot cross a fork: open it in the new process")
         if self._closed:

@@ -1,6 +1,6 @@
 """The log's tables in a PostgreSQL database."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -92,6 +92,10 @@ class PostgresLedgerRecorder(LedgerRecorder, PostgresApplicationRecorder):
     def savepoint(self) -> AbstractContextManager[object]:
         return self.datastore.savepoint()
 
+    def is_writing(self) -> bool:
+        self.datastore.refuse_unusable()
+        return self.datastore.write is not None
+
     def uncommitted(self) -> bool:
         write = self.datastore.write
         return write is not None and write.has_written
@@ -126,7 +130,7 @@ class PostgresLedgerRecorder(LedgerRecorder, PostgresApplicationRecorder):
         wanted = [[name.replace("\0", " ") for name in types]] if types else []
         return list(map(_row, self._run(query, (after, stop, *wanted))))
 
-    def survey(self, entries: Iterable[Entry]) -> list[tuple[int | None, int | None]]:
+    def survey(self, entries: Sequence[Entry]) -> list[tuple[int | None, int | None]]:
         asked = [(one.id.encode(), one.capture, one.originator_id.encode()) for one in entries]
         return self._run(_SURVEY, _arrays(asked)) if asked else []
 

@@ -1,7 +1,7 @@
 """What the log needs from a database, and the part of an append that every database shares."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from itertools import chain, islice
@@ -76,6 +76,10 @@ class LedgerRecorder(ApplicationRecorder):
         """Hold a name against every other process, with no waiting. None if it is held."""
 
     @abstractmethod
+    def is_writing(self) -> bool:
+        """Whether this thread is inside `writing()`."""
+
+    @abstractmethod
     def uncommitted(self) -> bool:
         """Whether this thread has written rows that could still be rolled back."""
 
@@ -100,7 +104,7 @@ class LedgerRecorder(ApplicationRecorder):
         """One stream's rows, each with its seq and content."""
 
     @abstractmethod
-    def survey(self, entries: Iterable[Entry]) -> list[tuple[int | None, int | None]]:
+    def survey(self, entries: Sequence[Entry]) -> list[tuple[int | None, int | None]]:
         """For each entry, the seq that has its id already, and its stream's last version."""
 
     @abstractmethod

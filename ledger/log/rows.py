@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 from eventsourcing.persistence import Notification
 
-from ledger import values
+from ledger import encoding
 from ledger.errors import StoreDamaged
 from ledger.events.base import Agenda
 from ledger.log.merkle import Frontier
@@ -92,16 +92,16 @@ def place(
     recorded_at, add_leaf = tip.recorded_at.encode(), tip.frontier.add
     rows, lookups, moves = [], [], Moves()
     for seq, entry in entries:
-        stream = entry.originator_id
+        stream, topic, state, capture, id_, salt, content, keys, agenda = entry
         versions[stream] = version = versions[stream] + 1
-        record = _POSITION % (seq, version, recorded_at, entry.state[1:])
+        record = _POSITION % (seq, version, recorded_at, state[1:])
         tip.hashes = hashes = add_leaf(record)
-        columns = (seq, entry.capture, entry.id, stream, version, entry.topic, record, hashes)
-        rows.append(Row._make((*columns, entry.salt, entry.content)))
-        for key in entry.lookups:
+        columns = (seq, capture, id_, stream, version, topic, record, hashes, salt, content)
+        rows.append(tuple.__new__(Row, columns))
+        for key in keys:
             lookups.append((key, seq))
-        if entry.agenda is not None:
-            moves[stream] = listed(entry.agenda, seq)
+        if agenda is not None:
+            moves[stream] = listed(agenda, seq)
     return rows, lookups, moves
 
 
@@ -134,7 +134,7 @@ def record_fields(seq: int, record: bytes) -> dict[str, Any]:
 
 def content_fields(seq: int, content: bytes | None) -> dict[str, Any]:
     try:
-        fields = {} if content is None else values.decode(content)
+        fields = {} if content is None else encoding.decode(content)
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
@@ -159,7 +159,7 @@ def differences(retry: Entry, first: Entry | Row) -> tuple[str, ...]:
     return tuple(
         name
         for name in old | new
-        if name not in _NOT_AS_GIVEN and not values.same(old.get(name), new.get(name))
+        if name not in _NOT_AS_GIVEN and not encoding.same(old.get(name), new.get(name))
     )
 
 

@@ -181,8 +181,6 @@ class Writer:
         if not self._pool.is_writable():
             raise StoreUnavailable(f"cannot write to {self._pool.path}: it is read-only or gone")
         self.db = self._pool.connect()
-        # Only a new file takes this. A commit writes several pages, and smaller ones sync sooner.
-        self.db.execute("PRAGMA page_size=2048")
         self.db.execute("PRAGMA journal_mode=WAL")
         self.db.execute("PRAGMA synchronous=FULL")
         self.db.execute("PRAGMA fullfsync=ON")  # On macOS a plain fsync stops at the disk's cache.

@@ -1,10 +1,11 @@
 """The log's tables in one SQLite file."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from hashlib import sha256
 from pathlib import Path
+from threading import get_ident
 from typing import Any
 from uuid import UUID
 
@@ -23,6 +24,14 @@ _SELECT = f"""SELECT events.seq, capture, id, stream, stream_version, type, CAST
     FROM events LEFT JOIN content ON content.seq = events.seq AND NOT ({ERASED}) WHERE """
 _SURVEY = """SELECT (SELECT seq FROM events WHERE id = ? AND capture = ?),
     (SELECT max(stream_version) + 0 FROM events WHERE stream = ?)"""
+# For many entries: only what is found comes back, which is little.
+_KNOWN_IDS = """SELECT capture, id, seq FROM (VALUES {}) CROSS JOIN events ON id = column1"""
+_KNOWN_STREAMS = """SELECT column1, stream_version + 0 FROM (VALUES {}) CROSS JOIN events
+    ON seq = (SELECT seq FROM events WHERE stream = column1 ORDER BY stream_version DESC)"""
+_ASKED_AT_ONCE = 500
+# OR FAIL, as the triggers have it. Whoever began the transaction rolls it back.
+_INSERT_EVENT = "INSERT OR FAIL INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_INSERT_CONTENT = "INSERT OR FAIL INTO content VALUES (?, ?, ?)"
 
 
 class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
@@ -50,6 +59,10 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
         release = hold(Path(self.location, "owners", sha256(name.encode()).hexdigest()[:32]))
         return FileOwner(release) if release else None
 
+    def is_writing(self) -> bool:
+        self.datastore.pool.refuse_fork()
+        return self.datastore.writer.thread == get_ident()
+
     def uncommitted(self) -> bool:
         return self.datastore.writer.has_written()
 
@@ -61,19 +74,26 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
         of_types = f"AND type IN ({','.join('?' * len(types))})" if types else ""
         within = "events.seq > ? AND events.seq <= ?"
         query = f"{_SELECT} {within} {of_types} ORDER BY 1 LIMIT {PAGE_ROWS_MAX}"
-        page, size = [], 0
+        # Not `Row._make`, which takes twice as long, for every event that is ever read.
+        page, size, make = [], 0, tuple.__new__
         with self.datastore.transaction(commit=False) as db:
             for columns in db.execute(query, (after, stop, *types)):
-                page.append(Row._make(columns))
+                page.append(make(Row, columns))
                 size += len(columns[6]) + len(columns[9] or b"")
                 if size > PAGE_BYTES_MAX:
                     break
         return page
 
-    def survey(self, entries: Iterable[Entry]) -> list[tuple[int | None, int | None]]:
+    def survey(self, entries: Sequence[Entry]) -> list[tuple[int | None, int | None]]:
         with self.datastore.transaction(commit=False) as db:
-            ask = db.execute
-            return [ask(_SURVEY, (e.id, e.capture, e.originator_id)).fetchone() for e in entries]
+            if len(entries) == 1:
+                [one] = entries
+                return [db.execute(_SURVEY, (one.id, one.capture, one.originator_id)).fetchone()]
+            found = _each(db, _KNOWN_IDS, [one.id for one in entries])
+            seqs = {(capture, id_): seq for capture, id_, seq in found}
+            streams = list({one.originator_id for one in entries})
+            versions = dict(_each(db, _KNOWN_STREAMS, streams))
+        return [(seqs.get((e.capture, e.id)), versions.get(e.originator_id)) for e in entries]
 
     def stored_hashes(self, seq: int) -> bytes:
         for (hashes,) in self._all("SELECT CAST(hashes AS BLOB) FROM events WHERE seq = ?", seq):
@@ -83,18 +103,16 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
     def insert_rows(
         self, rows: Sequence[Row], lookups: Sequence[tuple[str, int]], moves: Moves
     ) -> None:
-        execute = self.datastore.writer.db.execute
-        for row in rows:
-            execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row[:8])
-            if row.content is not None:
-                execute("INSERT INTO content VALUES (?, ?, ?)", (row.seq, row.salt, row.content))
-        for lookup in lookups:
-            execute("INSERT INTO lookups (key, seq) VALUES (?, ?)", lookup)
+        db = self.datastore.writer.db
+        db.executemany(_INSERT_EVENT, [row[:8] for row in rows])
+        db.executemany(_INSERT_CONTENT, [(r.seq, r.salt, r.content) for r in rows if r.content])
+        if lookups:
+            db.executemany("INSERT OR FAIL INTO lookups (key, seq) VALUES (?, ?)", lookups)
         for stream, place in moves.items():
             if place is None:
-                execute("DELETE FROM agenda WHERE stream = ?", (stream,))
+                db.execute("DELETE FROM agenda WHERE stream = ?", (stream,))
             else:
-                execute("REPLACE INTO agenda VALUES (?, ?, ?)", (stream, *place))
+                db.execute("REPLACE INTO agenda VALUES (?, ?, ?)", (stream, *place))
 
     def erase_content(self, seqs: Sequence[int]) -> None:
         zeroed = "salt = zeroblob(length(salt)), body = zeroblob(length(body))"
@@ -191,3 +209,9 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
         with self.datastore.transaction(commit=False) as db:
             rows: list[Any] = db.execute(query, parameters).fetchall()
             return rows
+
+
+def _each(db: Any, query: str, names: list[str]) -> Iterator[Any]:
+    for start in range(0, len(names), _ASKED_AT_ONCE):
+        some = names[start : start + _ASKED_AT_ONCE]
+        yield from db.execute(query.format(",".join(["(?)"] * len(some))), some)

@@ -57,9 +57,11 @@ _REPLACES = {
 def _refuse(table: str, change: str, when: str = "") -> tuple[str, str]:
     name = f"{table}_guard_{change.lower()}"
     condition = f" WHEN {when}" if when else ""
+    # With ABORT, SQLite would copy each page that an insert touches, in case it had to undo it.
+    stop = "FAIL" if change == "INSERT" else "ABORT"
     return name, (
         f"CREATE TRIGGER {name} BEFORE {change} ON {table}{condition}\n"
-        "BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END"
+        f"BEGIN SELECT RAISE({stop}, 'the ledger is append-only'); END"
     )
 
 

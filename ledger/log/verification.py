@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
+from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 import orjson
@@ -22,6 +23,7 @@ from ledger.log.signer import key_chain
 from ledger.progress import Progress, unwatched
 
 _COPIED_COLUMNS = ("seq", "capture", "id", "stream", "stream_version", "type")
+_copied = itemgetter(*_COPIED_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -124,12 +126,7 @@ class _Walk:
     def through(self, size: int, progress: Progress = unwatched) -> None:
         self._meet_checkpoints()
         for page in self._recorder.pages(0, size):
-            after, keys = self.tree.size, set[tuple[str, int]]()
-            for row in page:
-                fields = self._check(row)
-                keys.update((key, row.seq) for key in rows.lookup_keys(fields))
-                if self._ahead and self._ahead[-1].checkpoint.size == row.seq:
-                    self._meet_checkpoints()
+            after, keys = self.tree.size, self._check(page)
             if odd := keys ^ self._recorder.lookups(after, self.tree.size):
                 raise _bad(int(min(seq for _, seq in odd)), "is not indexed as its record says")
             progress("Verifying", self.tree.size, size)
@@ -148,39 +145,54 @@ class _Walk:
             fault = f"the agenda does not list {stream!r:.200} where the records put it"
             raise VerificationFailed(fault, first[0].id if first else None)
 
-    def _check(self, row: Row) -> dict[str, Any]:
-        seq = self.tree.size + 1
-        if row.seq != seq:
-            raise _bad(seq, "is missing")
-        hashes = self.tree.add(row.record)
-        if hashes[:HASH_BYTES] != row.hashes[:HASH_BYTES]:
-            raise _bad(seq, "does not match the hash that it was recorded with")
-        if hashes != row.hashes:
-            raise _bad(seq, "holds tree hashes that the records up to it do not give")
-        try:
-            fields: dict[str, Any] = orjson.loads(row.record)
-            copied = tuple(fields[name] for name in _COPIED_COLUMNS)
-            went_back = fields["recorded_at"] < self._recorded_at
-            rows.lookup_keys(fields)
-            if "agenda" in fields:
-                self._agenda.pop(fields["stream"], None)
-                if place := rows.listed(fields["agenda"], seq):
-                    self._agenda[fields["stream"]] = place
-        except (ValueError, LookupError, TypeError):
-            raise _bad(seq, "is not a record of format 1") from None
-        if copied != row[:6]:
-            name = next(name for name in _COPIED_COLUMNS if fields[name] != getattr(row, name))
-            raise _bad(seq, f"has another {name} in its column than in its record")
-        if went_back:
-            raise _bad(seq, "was recorded before the event ahead of it")
-        self._recorded_at = fields["recorded_at"]
-        if row.content is not None and row.salt is not None:
-            _check_content(row.salt, row.content, seq, fields)
-        elif "content_digest" in fields:
-            self._check_erased(seq)
-        if row.type == ErasureRequested.type and row.capture == "enforced":
-            self._check_gone(seq)
-        return fields
+    def _check(self, page: list[Row]) -> set[tuple[str, int]]:
+        """Returns the index entries that the records call for. This loop is most of the time."""
+        keys: set[tuple[str, int]] = set()
+        add_leaf, erasure = self.tree.add, ErasureRequested.type
+        signed_size = self._next_checkpoint()
+        for seq, row in enumerate(page, self.tree.size + 1):
+            found_seq, capture, _, _, _, kind, record, stored_hashes, salt, content = row
+            if found_seq != seq:
+                raise _bad(seq, "is missing")
+            if (hashes := add_leaf(record)) != stored_hashes:
+                if hashes[:HASH_BYTES] != stored_hashes[:HASH_BYTES]:
+                    raise _bad(seq, "does not match the hash that it was recorded with")
+                raise _bad(seq, "holds tree hashes that the records up to it do not give")
+            try:
+                fields: dict[str, Any] = orjson.loads(record)
+                copied, recorded_at = _copied(fields), fields["recorded_at"]
+                went_back, self._recorded_at = recorded_at < self._recorded_at, recorded_at
+                if "index_keys" in fields or "subject_digests" in fields:
+                    keys.update((key, seq) for key in rows.lookup_keys(fields))
+                if "agenda" in fields:
+                    self._move(fields["stream"], rows.listed(fields["agenda"], seq))
+            except (ValueError, LookupError, TypeError):
+                raise _bad(seq, "is not a record of format 1") from None
+            if copied != row[:6]:
+                name = next(name for name in _COPIED_COLUMNS if fields[name] != getattr(row, name))
+                raise _bad(seq, f"has another {name} in its column than in its record")
+            if went_back:
+                raise _bad(seq, "was recorded before the event ahead of it")
+            if content is not None and salt is not None:
+                recorded = fields.get("content_digest"), fields.get("content_size")
+                if recorded != (rows.content_digest(salt, content), len(content)):
+                    raise _bad(seq, "has other content than it was recorded with")
+            elif "content_digest" in fields:
+                self._check_erased(seq)
+            if kind == erasure and capture == "enforced":
+                self._check_gone(seq)
+            if seq == signed_size:
+                self._meet_checkpoints()
+                signed_size = self._next_checkpoint()
+        return keys
+
+    def _move(self, stream: str, place: tuple[str, int] | None) -> None:
+        self._agenda.pop(stream, None)
+        if place:
+            self._agenda[stream] = place
+
+    def _next_checkpoint(self) -> int | None:
+        return self._ahead[-1].checkpoint.size if self._ahead else None
 
     def _check_erased(self, seq: int) -> None:
         # Read again on a miss, since an erasure may have come while we were walking.
@@ -207,12 +219,6 @@ class _Walk:
                     vouched + 1,
                 )
             self.signed = checkpoint.size
-
-
-def _check_content(salt: bytes, content: bytes, seq: int, fields: dict[str, Any]) -> None:
-    recorded = fields.get("content_digest"), fields.get("content_size")
-    if recorded != (rows.content_digest(salt, content), len(content)):
-        raise _bad(seq, "has other content than it was recorded with")
 
 
 def _claim(name: str, note: str, keys: KeyChain) -> _Claim:

@@ -29,7 +29,7 @@ class RemoteCalls(Remote, Calls):
 
 
 class RemoteApprovals(Remote, Approvals):
-    """The token says who answers, whatever `who` is. Only the console records what was `shown`."""
+    """The token says who answers, whatever `who` is."""
 
     def get(self, approval_id: str) -> Proposal:
         return self._teller.step("proposal", reader(Proposal), approval_id=_id(approval_id))
@@ -37,34 +37,13 @@ class RemoteApprovals(Remote, Approvals):
     def having(self, statuses: Iterable[str]) -> list[Proposal]:
         return self._connection.get("/proposals", reader(list[Proposal]), status=list(statuses))
 
-    def grant(
-        self,
-        approval_id: str,
-        *,
-        who: str = "",
-        reason: str | None = None,
-        shown: str | None = None,
-    ) -> Proposal:
+    def grant(self, approval_id: str, *, who: str = "", reason: str | None = None) -> Proposal:
         return self._answer("grant", approval_id, reason)
 
-    def reject(
-        self,
-        approval_id: str,
-        *,
-        who: str = "",
-        reason: str | None = None,
-        shown: str | None = None,
-    ) -> Proposal:
+    def reject(self, approval_id: str, *, who: str = "", reason: str | None = None) -> Proposal:
         return self._answer("reject", approval_id, reason)
 
-    def revoke(
-        self,
-        approval_id: str,
-        *,
-        who: str = "",
-        reason: str | None = None,
-        shown: str | None = None,
-    ) -> Proposal:
+    def revoke(self, approval_id: str, *, who: str = "", reason: str | None = None) -> Proposal:
         return self._answer("revoke", approval_id, reason)
 
     def _answer(self, verdict: str, approval_id: str, reason: str | None) -> Proposal:

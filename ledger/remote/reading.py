@@ -19,7 +19,7 @@ class Remote:
         self._teller, self._connection = teller, teller.connection
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name not in ("_gate", "_log", "_folder"):
+        if name not in ("_gate", "_log", "_folder", "_prover"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         raise StoreUnavailable(
             f"this needs the store itself, and {self._connection.url} is a server. "

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ledger import values
+from ledger import encoding
 from ledger.errors import Refusal
 from ledger.trust.state import Statement, TrustState, approved_statement
 
@@ -83,4 +83,4 @@ def _revoked(state: TrustState, references: Sequence[str]) -> Refusal | None:
 
 def _same_terms(one: Statement, other: Statement) -> bool:
     names = ("assignment", "policyVersion")
-    return all(values.same(one.document[name], other.document[name]) for name in names)
+    return all(encoding.same(one.document[name], other.document[name]) for name in names)

@@ -5,7 +5,7 @@ from itertools import takewhile
 from operator import eq
 from typing import Any, Literal, NamedTuple
 
-from ledger import values
+from ledger import encoding
 from ledger.trust.documents import Json
 
 
@@ -44,7 +44,7 @@ def _between(old: Any, new: Any, path: tuple[str | int, ...]) -> Iterator[Change
     if isinstance(old, list) and isinstance(new, list):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     elif not (isinstance(old, dict) and isinstance(new, dict)):
-        if not values.same(old, new):
+        if not encoding.same(old, new):
             yield Change(path, "changed", old, new)
         return
     for key in old | new:

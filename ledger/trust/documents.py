@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
 
-from ledger import values
+from ledger import encoding, values
 from ledger.errors import BadInput
 from ledger.events.fields import Label, validated
 
@@ -165,14 +165,14 @@ def fact_order(fact: Mapping[str, Any]) -> tuple[bytes, ...]:
 
 
 def as_text(document: object) -> str:
-    return values.encode(document).decode()
+    return encoding.encode(document).decode()
 
 
 def _checked(shape: type[_Shape], given: object) -> Json:
     if not isinstance(given, Mapping):
         raise BadInput("give one JSON object")
     document: Json = values.exact(given)
-    if len(values.encode(document)) > DOCUMENT_BYTES_MAX:
+    if len(encoding.encode(document)) > DOCUMENT_BYTES_MAX:
         raise BadInput(f"larger than the limit of {DOCUMENT_BYTES_MAX // 2**20} MiB")
     validated(shape, document)
     return document

@@ -7,7 +7,7 @@ from hashlib import sha256
 from itertools import chain
 from typing import Any
 
-from ledger import values
+from ledger import encoding
 from ledger.events import (
     ArtifactBound,
     ArtifactCaptured,
@@ -34,7 +34,7 @@ class Statement:
 
     @cached_property
     def digest(self) -> str:
-        return sha256(values.canonical(self.document)).hexdigest()
+        return sha256(encoding.canonical(self.document)).hexdigest()
 
     @property
     def assignment(self) -> Json:
@@ -133,7 +133,7 @@ class TrustState:
 
 
 def approved_statement(approval: StatementApproved) -> Statement:
-    return Statement(values.decode(approval.statement.encode()))
+    return Statement(encoding.decode(approval.statement.encode()))
 
 
 def evolve(state: TrustState, event: Event, seq: int) -> TrustState:
@@ -143,13 +143,13 @@ def evolve(state: TrustState, event: Event, seq: int) -> TrustState:
         case ArtifactCaptured():
             changes["captured"] = {**state.captured, event.artifact_digest: event.path}
         case TrustInstalled():
-            changes = {"policy": values.decode(event.policy.encode()), "closed": None}
+            changes = {"policy": encoding.decode(event.policy.encode()), "closed": None}
         case TrustClosed():
             changes["closed"], touched = seq, state.bindings
         case ArtifactBound():
             changes["bindings"], touched = {**state.bindings, event.entry: event}, [event.entry]
         case FactsPublished():
-            facts = values.decode(event.facts.encode())
+            facts = encoding.decode(event.facts.encode())
             changes["views"] = {**state.views, (event.projection, event.view): facts}
         case StatementApproved():
             others = {d: one for d, one in state.approvals.items() if d != event.statement_digest}

@@ -39,7 +39,7 @@ class Service:
         # A write's token is checked again under the lock, so memory will do for a first look.
         token = self.ledger.tokens._remembered(secret) if secret and roles == ("writer",) else None
         if secret and not (token and token.may("writer")):
-            token = await run_in_threadpool(self.ledger.tokens.bearer, secret)
+            token = await run_in_threadpool(self.ledger.tokens._bearer, secret)
         if token is None:
             raise Unauthenticated("send a valid token, as `Authorization: Bearer TOKEN`")
         if roles and not token.may(*roles):
@@ -66,7 +66,7 @@ class Service:
 
     async def keep_signing(self) -> None:
         signed, complaint = 0, None
-        while self.ledger._can_sign():
+        while self.ledger._prover.can_sign():
             try:
                 signed, complaint = await run_in_threadpool(self._sign, signed), None
             except LedgerError as error:
@@ -78,13 +78,13 @@ class Service:
     def close(self) -> None:
         self._committer.close()
         try:
-            self.ledger._sign_if_able()
+            self.ledger._prover.sign_if_able()
         except LedgerError as error:
             _logger.error("no last checkpoint was signed: %s", error)
 
     def _as(self, token: Token, command: Callable[[Gate], _T]) -> _T:
         # The token was good when the headers came, and the body may have come long after.
-        if not self.ledger.tokens.holds(token):
+        if not self.ledger.tokens._holds(token):
             raise Unauthenticated(NO_LONGER_GOOD)
         return command(self._gate_of(token))
 

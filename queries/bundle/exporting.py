@@ -128,7 +128,7 @@ def export_bundle(
         (draft / "manifest").write_text(manifest, "utf-8")
         _refuse_if_overtaken(log, signed.size)
         path, sha256 = os.path.realpath(out), hashlib.sha256(manifest.encode()).hexdigest()
-        seq = recorder.disclosures.exported(
+        seq = recorder._disclosures.exported(
             form="bundle",
             events=last - first + 1 + len(context),
             sha256=sha256,

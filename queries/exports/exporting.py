@@ -72,7 +72,7 @@ def export_events(
         with draft.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         reading.refuse_if_overtaken()
-        seq = recorder.disclosures.exported(
+        seq = recorder._disclosures.exported(
             form=form,
             events=reading.events,
             sha256=sha256,

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import queries
-from ledger import values
+from ledger import encoding
 from ledger.gate.starting import started_event
 from tests.desks import SEND, WRITE, refusal
 from tests.findings import until
@@ -180,12 +180,12 @@ def test_sql_and_the_gate_agree_on_equal_arguments(ledger):
 
         @given(st.lists(_VALUES, min_size=2, max_size=12))
         def holds(some):
-            texts = [values.encode(one).decode() for one in some]
+            texts = [encoding.encode(one).decode() for one in some]
             query = """SELECT same_json(a::JSON, b::JSON)
                 FROM unnest($1) WITH ORDINALITY x(a, m), unnest($1) WITH ORDINALITY y(b, n)
                 ORDER BY m, n"""
             found = [same for (same,) in db.execute(query, [texts]).fetchall()]
-            assert found == [values.same(one, other) for one in some for other in some]
+            assert found == [encoding.same(one, other) for one in some for other in some]
 
         holds()
 

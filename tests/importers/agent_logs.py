@@ -4,7 +4,7 @@ from collections import Counter
 
 from hypothesis import strategies as st
 
-from ledger import values
+from ledger import encoding
 from ledger.events import CallFinished, CallRequested, CommitCreated, Event, MessageAdmitted
 from ledger.files import Document, open_input
 from tests import shared
@@ -111,5 +111,5 @@ def assert_survives(importer, records, odd):
                 assert isinstance(
                     finding, CallRequested | CallFinished | CommitCreated | MessageAdmitted
                 )
-                assert values.encode([getattr(finding, name) for name in finding.content_fields])
+                assert encoding.encode([getattr(finding, name) for name in finding.content_fields])
         assert len(answered) == len(records), path

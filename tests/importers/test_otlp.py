@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ledger import values
+from ledger import encoding, values
 from ledger.events import CallFinished, CallRequested, Event
 from ledger.files import Document, Unreadable, open_input
 from ledger.importers import spans
@@ -334,7 +334,7 @@ def check_mutation(path, value):
     assert findings
     for part in spans.spans_in(document):
         if isinstance(part, spans.Span):
-            assert values.decode(values.encode(part.attributes)) == part.attributes
+            assert encoding.decode(encoding.encode(part.attributes)) == part.attributes
     # Only losing the span, or the attribute that makes it a tool's, may cost the call.
     marker = (*SPAN_PATH, "attributes", 0)
     if path[: len(marker)] != marker[: len(path)]:

@@ -5,7 +5,7 @@ from base64 import b64decode
 
 import pytest
 
-from ledger import VerificationFailed, values
+from ledger import VerificationFailed, encoding, values
 from ledger.log import merkle
 from ledger.log.notes import VerifierKey, split_note
 from ledger.log.proofs import Checkpoint
@@ -59,7 +59,7 @@ def test_rfc_6962_consistency_proofs():
 @pytest.mark.parametrize("name", ["arrays", "french", "structures", "unicode", "values", "weird"])
 def test_rfc_8785_canonical_form(name):
     given = values.parse(vector(f"rfc8785/input/{name}.json"))
-    assert values.canonical(given).decode() == vector(f"rfc8785/output/{name}.json")
+    assert encoding.canonical(given).decode() == vector(f"rfc8785/output/{name}.json")
 
 
 def test_the_signed_note_example_opens_and_a_changed_one_does_not():

@@ -92,7 +92,7 @@ def test_a_page_from_one_server_is_answered_on_another_of_one_database(
 )
 def test_a_session_runs_out(desk, lifetime, lasts):
     tokens, sessions = desk.ledger.tokens, Sessions(desk.ledger)
-    token = tokens.bearer(tokens.create("grace", role="approver", lifetime=lifetime))
+    token = tokens._bearer(tokens.create("grace", role="approver", lifetime=lifetime))
     cookie = sessions.begin(token)
     desk.skew = lasts - timedelta(minutes=10)
     assert sessions.resume(cookie).token == token
@@ -102,11 +102,11 @@ def test_a_session_runs_out(desk, lifetime, lasts):
 
 def test_an_altered_cookie_is_no_session(desk):
     tokens, sessions = desk.ledger.tokens, Sessions(desk.ledger)
-    auditor, admin = (tokens.bearer(tokens.create(r, role=r)) for r in ("auditor", "admin"))
+    auditor, admin = (tokens._bearer(tokens.create(r, role=r)) for r in ("auditor", "admin"))
     cookie = sessions.begin(auditor)
     claim = cookie.rpartition(".")[0].replace(auditor.token_id, admin.token_id)
     # What the log would hold, had a writer sent the claim as a subject's tag.
-    tag = hmac.digest(desk.ledger._log._subject_key, claim.encode(), "sha256").hex()
+    tag = hmac.digest(desk.ledger._log.subject_key, claim.encode(), "sha256").hex()
     for seal in (cookie.rpartition(".")[2], tag, sessions.csrf(claim), "", "é"):
         assert sessions.resume(f"{claim}.{seal}") is None
 

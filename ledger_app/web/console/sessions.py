@@ -50,7 +50,7 @@ class Sessions:
 
     def _seal(self, purpose: str, text: str) -> str:
         # Not HMAC: the log holds this key's HMAC of any subject tag that a writer cares to send.
-        key, person = self._ledger._log._subject_key, f"console {purpose}".encode()
+        key, person = self._ledger._log.subject_key, f"console {purpose}".encode()
         return blake2b(text.encode(), key=key, person=person, digest_size=32).hexdigest()
 
 

@@ -14,6 +14,7 @@ from ledger import values
 from ledger.errors import BadInput, StoreUnavailable, naming
 from ledger.gate.tokens import Token
 from ledger.importers.appending import Appending
+from ledger.importers.checking import checked
 from ledger.log.application import BATCH_EVENTS_MAX
 from ledger.log.rows import Entry, Row
 from ledger_app.web.describing import JSON, observed_events, takes_any
@@ -38,12 +39,13 @@ async def append(request: Request, token: Writer) -> Response:
 
     def check(body: bytes) -> tuple[Appending, dict[int, Entry]]:
         numbered, place = _events_in(text_of(body))
-        appending = Appending(service.log, place, token.name)
-        return appending, dict(appending.entries(numbered))
+        appending = Appending(service.log, place)
+        found = checked(service.log.mapper, numbered, place, token.name)
+        return appending, dict(appending.entries(found))
 
-    appending, checked = await read_body(request, check)
-    with appending.naming_conflicts(list(checked)):
-        appending.count(await service.append(token, list(checked.values())))
+    appending, entries = await read_body(request, check)
+    with appending.naming_conflicts(list(entries)):
+        appending.count(await service.append(token, list(entries.values())))
     return answer(vars(appending.report), ok=True)
 
 
@@ -86,7 +88,7 @@ async def _follow(
             await asyncio.sleep(POLL_SECONDS)
         try:
             rows = await run_in_threadpool(_next_rows, service, after)
-            if not await run_in_threadpool(service.ledger.tokens.holds, token):
+            if not await run_in_threadpool(service.ledger.tokens._holds, token):
                 return
         except StoreUnavailable:
             return

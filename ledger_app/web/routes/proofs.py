@@ -58,14 +58,14 @@ async def consistency(request: Request, token: Anyone) -> Response:
 def _signed_to(ledger: Ledger, seq: int) -> Ledger:
     """Or the want of a key would be answered as an outage."""
     signed = max((size for size, _ in ledger._log.recorder.checkpoints(limit=1)), default=0)
-    if signed < seq <= ledger.size() and not ledger._can_sign():
+    if signed < seq <= ledger.size() and not ledger._prover.can_sign():
         cause = f"event {seq} is not signed yet, and this server has no signing key"
         raise Refused(cause, "not_signed")
     return ledger
 
 
 def _latest(ledger: Ledger) -> str:
-    if ledger._can_sign():
+    if ledger._prover.can_sign():
         return ledger.checkpoint()
     for _, note in ledger._log.recorder.checkpoints(limit=1):
         return note

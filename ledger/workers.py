@@ -1,0 +1,108 @@
+"""Sharing long work among processes.
+
+Not `multiprocessing`: a fork would copy open stores and locks, and a spawn would run the host's
+main script again. A worker ends when its input does, so none outlives us.
+"""
+
+import os
+import pickle
+import select
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, Any, TypeVar, cast
+
+from ledger.errors import LedgerError, StoreUnavailable
+
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
+
+
+def spread(work: Callable[[_Job], _Result], jobs: Iterable[_Job], count: int) -> Iterator[_Result]:
+    """`map`, in `count` processes. A `LedgerError` is raised in its job's turn."""
+    busy: deque[_Worker] = deque()
+    with ExitStack() as running:
+        for job in jobs:
+            if len(busy) < count:
+                worker, done = _Worker(running), []
+            else:
+                worker = busy.popleft()
+                done = [worker.result()]
+            # Before the result is used, so that the worker is not idle meanwhile.
+            worker.give(work, job)
+            busy.append(worker)
+            yield from done
+        yield from (worker.result() for worker in busy)
+
+
+@contextmanager
+def meanwhile(work: Callable[[_Job], object], job: _Job) -> Iterator[None]:
+    """Do one job in another process during the block, and wait for it at the end."""
+    with ExitStack() as running:
+        worker = _Worker(running)
+        worker.give(work, job)
+        yield
+        worker.result()
+
+
+class _Worker:
+    def __init__(self, running: ExitStack) -> None:
+        try:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__],
+                bufsize=2**20,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            )
+        except OSError as error:
+            raise StoreUnavailable(f"cannot start a worker process: {error.strerror}") from None
+        self._jobs, self._results = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
+        running.callback(_end, process)
+
+    def give(self, work: Callable[[Any], object], job: object) -> None:
+        # A worker that has died shows when its result is asked for.
+        with suppress(BrokenPipeError):
+            pickle.dump((work, job), self._jobs)
+            self._jobs.flush()
+
+    def result(self) -> Any:
+        try:
+            result = pickle.load(self._results)
+        except (EOFError, pickle.UnpicklingError):
+            raise StoreUnavailable("a worker process ended early; is memory short?") from None
+        if isinstance(result, LedgerError):
+            raise result
+        return result
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(BrokenPipeError), process:
+        process.kill()
+
+
+def _end_with_our_input() -> None:
+    (watch := select.poll()).register(sys.stdin, select.POLLHUP)
+    watch.poll()
+    os._exit(0)
+
+
+def _serve() -> None:
+    threading.Thread(target=_end_with_our_input, daemon=True).start()
+    with os.fdopen(sys.stdout.fileno(), "wb") as results:
+        while True:
+            work, job = pickle.load(sys.stdin.buffer)
+            try:
+                result = work(job)
+            except LedgerError as error:
+                result = error
+            results.write(pickle.dumps(result))
+            results.flush()
+
+
+if __name__ == "__main__":
+    _serve()
