@@ -15,6 +15,9 @@ from ledger.log.recorder import Appended
 from ledger.log.rows import Entry, Row, describe_conflict, differences
 from ledger.progress import Progress, unwatched
 
+# A commit is made of parts, each small enough to stay in the processor's cache.
+_PART_EVENTS = 1000
+
 
 @dataclass
 class AppendReport:
@@ -37,9 +40,16 @@ def append_lines(log: Log, file: InputFile, progress: Progress) -> AppendReport:
 
 def append_one(log: Log, given: object) -> AppendReport:
     """The same without the batching, for a host that records each event as it happens."""
-    event, assumed_utc = observed_event(given)
-    seq, new, _ = log.group_commit.append(log.mapper.to_stored_event(event))
-    return AppendReport(int(new), int(not new), int(assumed_utc), seq)
+    report = AppendReport()
+
+    def prepare() -> Entry:
+        event, assumed_utc = observed_event(given)
+        report.assumed_utc = int(assumed_utc)
+        return log.mapper.to_stored_event(event)
+
+    report.last_seq, new, _ = log.group_commit.append(prepare)
+    report.new, report.already_recorded = int(new), int(not new)
+    return report
 
 
 class Appending:
@@ -51,7 +61,7 @@ class Appending:
         self._place = place
 
     def all(self, found: Iterable[Checked], progress: Progress = unwatched) -> AppendReport:
-        lots = batches(self.entries(found))
+        lots = batches(self.entries(found), _PART_EVENTS)
         first, second = next(lots, None), next(lots, None)
         if first and second:
             self._in_batches(chain([first, second], lots), progress)

@@ -126,13 +126,15 @@ class Log(Application[str]):
             raise StoreDamaged("the key for subject tags is missing from the store") from None
 
 
-def batches(numbered: Iterable[tuple[int, Entry]]) -> Iterator[Batch]:
+def batches(
+    numbered: Iterable[tuple[int, Entry]], events_max: int = BATCH_EVENTS_MAX
+) -> Iterator[Batch]:
     """Entries and their line numbers, in lots that are small enough to hold and to commit."""
     lines: list[int] = []
     entries: list[Entry] = []
     size = 0
     for line, entry in numbered:
-        if len(entries) == BATCH_EVENTS_MAX or size > BATCH_BYTES_MAX:
+        if len(entries) == events_max or size > BATCH_BYTES_MAX:
             yield lines, entries
             lines, entries, size = [], [], 0
         lines.append(line)

@@ -47,7 +47,8 @@ class _Pool(SQLiteConnectionPool):
         connection.execute(f"PRAGMA query_only={int(self.read_only)}")
         # The file is evidence from elsewhere as often as it is ours.
         connection.execute("PRAGMA trusted_schema=OFF")
-        connection.execute("PRAGMA cache_size=-65536")
+        # A scan reads each page once, and through a larger cache it takes a quarter longer.
+        connection.execute("PRAGMA cache_size=-4096")
         return connection
 
     def is_writable(self) -> bool:
@@ -181,6 +182,7 @@ class Writer:
         if not self._pool.is_writable():
             raise StoreUnavailable(f"cannot write to {self._pool.path}: it is read-only or gone")
         self.db = self._pool.connect()
+        self.db.execute("PRAGMA cache_size=-65536")
         self.db.execute("PRAGMA journal_mode=WAL")
         self.db.execute("PRAGMA synchronous=FULL")
         self.db.execute("PRAGMA fullfsync=ON")  # On macOS a plain fsync stops at the disk's cache.

@@ -1,6 +1,6 @@
 """What an operator writes: a policy in YAML, and the trust policy and statements in JSON."""
 
-from ledger import BadInput, values
+from ledger import BadInput, encoding, values
 from ledger.governance.policy import parse_policy
 from ledger.host.unseen import BlankDisk
 from ledger.trust import documents
@@ -52,7 +52,7 @@ class TrustDocuments(Target):
             except BadInput:
                 continue
             again = read(values.parse(documents.as_text(document)))
-            assert values.same(again, document), "what is stored reads back the same"
+            assert encoding.same(again, document), "what is stored reads back the same"
             if read is documents.read_statement:
                 assert Statement(again).digest == Statement(document).digest
             return True

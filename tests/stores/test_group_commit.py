@@ -7,20 +7,31 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from ledger import Conflict, Ledger, StoreUnavailable
+from ledger import BadInput, Conflict, Ledger, StoreUnavailable
 from tests.histories import calls, observed
 
 
 @contextmanager
 def piled_up(ledger, events):
-    """Each event's append in a thread of its own, all waiting for the lock until the block ends."""
-    with ThreadPoolExecutor(len(events)) as pool, ledger._log.transaction():
-        appends = []
-        for event in events:
-            appends.append(pool.submit(ledger.append, event))
-            while len(ledger._log.group_commit._waiting) < len(appends):
-                time.sleep(0.001)
-        yield appends
+    """Each event's append in a thread of its own. They form one group once the block ends."""
+    group, at_the_front, go_on = ledger._log.group_commit, threading.Event(), threading.Event()
+
+    def hold_the_front():
+        at_the_front.set()
+        go_on.wait()
+        raise BadInput("it was only in the way")
+
+    with ThreadPoolExecutor(len(events) + 1) as pool:
+        try:
+            appends = [pool.submit(group.append, hold_the_front)]
+            at_the_front.wait()
+            for event in events:
+                appends.append(pool.submit(ledger.append, event))
+                while len(group._waiting) < len(appends):
+                    time.sleep(0.001)
+            yield appends[1:]
+        finally:
+            go_on.set()
 
 
 def test_those_that_wait_share_one_commit_and_none_is_answered_before_it(ledger):
@@ -41,6 +52,14 @@ def test_a_conflict_or_a_retry_in_a_group_is_only_its_own(ledger):
             refused.result()
     reports = [one.result() for one in (*appends[:2], appends[4])]
     assert [(one.new, one.last_seq) for one in reports] == [(1, 3), (0, 3), (1, 4)]
+
+
+def test_a_bad_event_in_a_group_fails_alone(ledger):
+    with piled_up(ledger, [observed(actor=""), observed(), observed(tool=None)]) as appends:
+        pass
+    assert str(appends[0].exception()).startswith("actor: ")
+    assert appends[1].result().last_seq == ledger.size() == 2
+    assert str(appends[2].exception()) == "tool: is missing"
 
 
 def test_a_failed_commit_fails_the_whole_group(ledger, monkeypatch):
@@ -77,9 +96,9 @@ def test_an_interrupted_leader_strands_no_one(ledger, monkeypatch):
 
 
 def test_a_transaction_that_is_undone_takes_no_waiting_event_with_it(ledger):
-    with suppress(ZeroDivisionError), piled_up(ledger, calls(2)) as appends:
+    with piled_up(ledger, calls(2)) as appends, suppress(KeyError), ledger._log.transaction():
         ledger.append(observed(call_id="undone"))
-        raise ZeroDivisionError
+        raise KeyError
     assert [one.result().new for one in appends] == [1, 1]
     assert [record.event.call_id for record in ledger.records(after=1)] == ["c0", "c1"]
 
