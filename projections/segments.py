@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO
 
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 import pyarrow.parquet as pq
 
+from ledger.encoding import dumped
 from ledger.log.application import Log
 from ledger.log.mapper import known_type
 from ledger.log.rows import Row, damaged
@@ -19,6 +21,8 @@ from ledger.log.rows import Row, damaged
 LAYOUT = 2
 ROW_GROUP_ROWS_MAX = 65_536
 ROW_GROUP_BYTES_MAX = 48 * 2**20
+# Arrow refuses a JSON document of about a megabyte, and a record can have eight.
+_LONG_BYTES = 2**19
 
 _TEXT, _NUMBER, _TIME = pa.string(), pa.int64(), pa.timestamp("us", "UTC")
 _ENVELOPE = {
@@ -122,10 +126,8 @@ def table_of(page: list[Row]) -> pa.Table:
 
 def _table(page: list[Row]) -> pa.Table | None:
     records = [row.record for row in page]
-    lines = b"\n".join(records)
     try:
-        one_block = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
-        parsed = pyarrow.json.read_json(io.BytesIO(lines), one_block, _PARSE)
+        parsed = _parsed(records) if max(map(len, records)) < _LONG_BYTES else _parsed_long(records)
         if parsed["seq"].to_pylist() != [row.seq for row in page]:
             return None
         # A quote inside a string is escaped, so this is found only as the record's last key.
@@ -136,6 +138,28 @@ def _table(page: list[Row]) -> pa.Table | None:
         return pa.table(columns, schema=_SCHEMA)
     except pa.ArrowInvalid:
         return None
+
+
+def _parsed(records: list[bytes]) -> pa.Table:
+    lines = b"\n".join(records)
+    one_block = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+    return pyarrow.json.read_json(io.BytesIO(lines), one_block, _PARSE)
+
+
+def _parsed_long(records: list[bytes]) -> pa.Table:
+    """Arrow is given only the short fields. Of those that can be long, one is a column."""
+    try:
+        wholes = list(map(orjson.loads, records))
+        shortened = [
+            {name: whole.get(name) for name in _ENVELOPE if name != "caused_by"}
+            | {"data": {name: whole["data"].get(name) for name in _PROMOTED}}
+            for whole in wholes
+        ]
+        causes = pa.array([whole.get("caused_by") for whole in wholes], _ENVELOPE["caused_by"])
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise pa.ArrowInvalid(str(error)) from None
+    parsed = _parsed(list(map(dumped, shortened)))
+    return parsed.drop_columns("caused_by").append_column("caused_by", causes)
 
 
 def _blame(page: list[Row]) -> pa.Table:

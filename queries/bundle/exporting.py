@@ -44,7 +44,7 @@ from queries.disclosing import recording
 # Past this DuckDB works on disk. Some of its work cannot, and it fails where that does not fit, so
 # a log of over a million events gets more, and so does one with long contents.
 _MEMORY_MB = """SELECT 450 * greatest(count(*) / 1e6, 1)
-        + 8 * sum(greatest(content_size - 64, 0)) / 1e6
+        + 16 * sum(greatest(content_size - 64, 0)) / 1e6
     FROM base.mirror"""
 
 _FILE_NAME = re.compile(r"\w[\w.-]{0,100}", re.ASCII)
