@@ -149,7 +149,7 @@ class CallRefused(CallEvent):
 
     type = "call.refused"
 
-    step: Literal["start", "grant", "finish"]
+    step: Literal["start", "grant", "reject", "revoke", "finish"]
     refusal: Label
     attempted: Content[dict[str, Any]] = None
 

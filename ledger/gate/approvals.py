@@ -7,7 +7,7 @@ from typing import Any
 
 from ledger.errors import NotFound
 from ledger.events import ApprovalGranted, ApprovalRejected, ApprovalRevoked
-from ledger.gate.core import Gate, refused
+from ledger.gate.core import Gate
 from ledger.gate.starting import about_call
 from ledger.governance.approvals import Status
 from ledger.governance.binding import approval_key
@@ -125,12 +125,14 @@ class Approvals:
         gate, person = self._gate, self._gate.person(who)
         with gate.log.transaction():
             call, now = self._asking(approval_id), gate.log.now_in_transaction()
-            if call.status(now) in from_statuses:
-                fields = about_call(call.decided) | person | self._citing
+            fields, status = about_call(call.decided) | person | self._citing, call.status(now)
+            if status in from_statuses:
                 gate.log.append(gate.event(kind, now, **fields, reason=reason))
-            elif f"approval.{call.status(now)}" != kind.type:
-                raise refused(approval_id, step, closed(call, now))
-            return _proposal(self._asking(approval_id), now)
+                return _proposal(self._asking(approval_id), now)
+            if f"approval.{status}" == kind.type:
+                return _proposal(call, now)
+            error = gate.refuse(fields.pop("call_id"), step, closed(call, now), **fields)
+        raise error
 
     def _asking(self, approval_id: str) -> Call:
         call = self._gate.call(approval_id)

@@ -15,8 +15,12 @@ class Prover:
         return not self._read_only and self._keys.can_sign()
 
     def sign_if_able(self) -> None:
-        if self.can_sign():
-            self._keys.sign(self._log)
+        """For after work is recorded, which a failure here must not seem to undo."""
+        try:
+            if self.can_sign():
+                self._keys.sign(self._log)
+        except StoreUnavailable as error:
+            raise type(error)(f"the work is recorded, but not signed: {error}") from None
 
     def inclusion(self, seq: int, with_record: bool) -> str:
         log = self._log

@@ -1,4 +1,4 @@
--- A row for each start, grant or receipt that the gate refused. A refusal changes nothing.
+-- A row for each start, verdict or receipt that the gate refused. A refusal changes nothing.
 CREATE VIEW refusals AS
 SELECT
     seq,                                 -- Its event
@@ -6,9 +6,9 @@ SELECT
     capture,                             -- enforced
     occurred_at,                         -- When it was tried
     actor,                               -- Who tried
-    os_user,                             -- For a grant, the account that ran the command
+    os_user,                             -- For a verdict, the account that ran the command
     session_id,                          -- The agent's session
-    data ->> 'step' AS step,             -- start, grant or finish
+    data ->> 'step' AS step,             -- start, grant, reject, revoke or finish
     data ->> 'refusal' AS reason,        -- Such as args_changed or self_approval
     content -> 'attempted' AS attempted  -- What was tried, if not the call as decided, as JSON
 FROM base.history

@@ -49,7 +49,7 @@ def test_work_goes_on_and_recorded_at_never_goes_back(gates, set_clock):
     assert times[OBSERVED] < times[-3] == times[-1]
 
 
-@pytest.mark.parametrize("witness", ["start", "grant", "another event"])
+@pytest.mark.parametrize("witness", ["start", "grant", "reject", "revoke", "another event"])
 def test_an_expired_approval_stays_expired(gates, set_clock, witness):
     start = ("call", "start", gates.granted, "-")
     grant = ("approvals", "grant", gates.pending, "--who", "grace")
@@ -57,7 +57,8 @@ def test_an_expired_approval_stays_expired(gates, set_clock, witness):
     if witness == "another event":
         gates.cli("call", "propose", "-", stdin=gates.desk.request(READ))
     else:
-        found = refusal(gates, *(start if witness == "start" else grant), stdin=SEND)
+        step = start if witness == "start" else ("approvals", witness, *grant[2:])
+        found = refusal(gates, *step, stdin=SEND)
         assert found == "approval_expired"
     set_clock(-2)
     assert gates.cli("approvals", "list").json == []

@@ -79,6 +79,7 @@ def test_a_stopped_signer_holds_up_only_signing(gates):
         assert "keys/lock" in gates.cli("checkpoint", code=3).err
         gates.cli("call", "start", gates.granted, "-", stdin=SEND)
         unsigned = gates.cli("append", "-", stdin=observed(call_id="late"), code=3)
+        assert "is recorded, but not signed" in unsigned.err
         assert "keys/lock" in unsigned.err
         assert gates.cli(*COUNT).json == [{"n": OBSERVED + 1}]
     assert gates.cli("append", "-", stdin=observed(call_id="late")).json["new"] == 0
