@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 HERMES := $(VENV)/hermes
 HERMES_VERSION := 0.19.0
+PEERS := $(VENV)/peers
 
-.PHONY: demo notebooks test fuzz lint bench docs setup hermes clean
+.PHONY: demo notebooks test fuzz lint bench freeze docs setup hermes clean
 
 demo: setup
 	rm -rf .demo
@@ -40,14 +41,20 @@ lint: setup
 torture: setup
 	$(BIN)/python -m tests.torture $(TORTURE_OPTIONS)
 
-bench: setup
-	$(BIN)/python -m benchmarks.record
-	$(BIN)/python -m benchmarks.gate
-	$(BIN)/python -m benchmarks.claims
-	$(BIN)/python -m benchmarks.proxy
-	$(BIN)/python -m benchmarks.forensics
-	$(BIN)/python -m benchmarks.bundle
-	$(BIN)/python -m benchmarks.server
+bench: setup $(PEERS)/installed
+	$(BIN)/python -m benchmarks.peers --python $(PEERS)/bin/python --chart docs/performance.svg
+	set -e; for name in growth hook gate claims proxy server forensics bundle scale; do \
+		$(BIN)/python -m benchmarks.$$name; done
+
+# Never dependencies of ours, and pymerkle is under the GPL.
+$(PEERS)/installed: $(VENV)/installed
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --disable-pip-version-check \
+		agent-governance-toolkit-core==5.0.0 pymerkle==7.0.0 eventsourcing==9.5.6
+	touch $@
+
+freeze: setup
+	$(BIN)/python -m tests.frozen.freeze
 
 docs: setup
 	$(BIN)/python -c 'from queries.dictionary import as_markdown; print(as_markdown())' > docs/views.md

@@ -1,27 +1,22 @@
 """Writing and verifying evidence bundles, at two sizes, to show that the time is linear."""
 
 import argparse
-import json
 import tempfile
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 from benchmarks.measure import command
-from benchmarks.record import observed
+from benchmarks.workload import START, observed, write_lines
 
 
 def at_scale(folder: Path, count: int) -> None:
     source, where = folder / "events.jsonl", ("--ledger", folder / "ledger")
-    with source.open("w") as file:
-        file.writelines(json.dumps(event) + "\n" for event in observed(count))
+    write_lines(source, observed(count))
     command("append", source, *where)
     source.unlink()
     key, whole = command("key", *where).output.strip(), folder / "whole"
     # The events are a second apart. Leaving out the ends makes the export look for context.
-    start, end = (
-        (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=count * share)).isoformat()
-        for share in (0.05, 0.95)
-    )
+    start, end = ((START + timedelta(seconds=count * share)).isoformat() for share in (0.05, 0.95))
     period = ("--from", start, "--to", end)
     print(f"\n{count:,} events, each command a whole process")
     for name, args in {

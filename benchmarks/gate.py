@@ -1,14 +1,12 @@
-"""A durable decision on a file tool against bare SQLite commits, in a small and a large ledger."""
+"""A durable decision on a file tool against bare SQLite commits."""
 
 import argparse
 import subprocess
-import tempfile
 from collections.abc import Callable
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 
-from benchmarks.measure import bare_commit, interleaved
-from benchmarks.record import observed
+from benchmarks.measure import bare_commit, interleaved, scratch
 from ledger import Ledger
 from ledger.host.git_state import git_state
 
@@ -17,13 +15,6 @@ protected_paths: [.hermes/skills, resources/spec/formulas]
 hard_deny_tools: [plugin_manage]
 rules: {low: allow, medium: audit, high: require_approval, critical: require_approval}
 """
-
-
-def filled(folder: Path, events: int) -> Ledger:
-    ledger, source = Ledger.init(folder), observed(events)
-    while batch := list(islice(source, 10_000)):
-        ledger.append(batch)
-    return ledger
 
 
 def deciding(ledger: Ledger, work: Path) -> Callable[[], object]:
@@ -39,34 +30,30 @@ def deciding(ledger: Ledger, work: Path) -> Callable[[], object]:
     return decide
 
 
-def decisions(folder: Path, events: int) -> None:
+def workplace(folder: Path) -> Path:
     work = folder / "work"
     (work / "src").mkdir(parents=True)
     (work / "policy.yaml").write_text(POLICY)
     who = ("-c", "user.name=bench", "-c", "user.email=bench@example.com")
     for args in (("init",), ("add", "."), (*who, "commit", "--no-gpg-sign", "-m", "Start")):
         subprocess.run(["git", "-C", work, *args], check=True, capture_output=True)
-    with filled(folder / "small", 1000) as small, filled(folder / "large", events) as large:
-        steps = {
-            "bare": bare_commit(folder / "bare.db"),
-            "small": deciding(small, work),
-            "large": deciding(large, work),
-        }
+    return work
+
+
+def decisions(folder: Path) -> None:
+    work = workplace(folder)
+    with Ledger.init(folder / "ledger") as ledger:
+        steps = {"bare": bare_commit(folder / "bare.db"), "ours": deciding(ledger, work)}
         for name, size in (("first 1,000", 1000), ("next 4,000", 4000)):
             cost = interleaved(steps, size)
             print(
-                f"One decision, {name}: {cost['small'] / cost['bare']:.2f} bare commits "
-                f"({cost['small'] * 1e6:.0f} against {cost['bare'] * 1e6:.0f} us); at {events:,} "
-                f"events, {cost['large'] / cost['small']:.2f} times its cost at 1,000"
+                f"One decision, {name}: {cost['ours'] / cost['bare']:.2f} bare commits "
+                f"({cost['ours'] * 1e6:.0f} against {cost['bare'] * 1e6:.0f} us)"
             )
     cost = interleaved({"git": lambda: git_state(str(work))}, 100)
     print(f"Reading Git's state in a repository of one file: {cost['git'] * 1e3:.1f} ms")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--folder", default=".", help="on a real disk: tmpfs never syncs")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix=".bench-", dir=options.folder) as scratch:
-        decisions(Path(scratch).absolute(), options.events)
+    with scratch(argparse.ArgumentParser(description=__doc__)) as (folder, _):
+        decisions(folder)

@@ -1,21 +1,43 @@
 """What the benchmarks share: a floor to compare with, and whole commands with their memory."""
 
+import argparse
 import os
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 RECORD = os.urandom(512)
+# An installed package has its bytecode, so the commands may keep theirs.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 class Cost(NamedTuple):
     seconds: float
     peak_mb: float
     output: str
+
+
+@contextmanager
+def scratch(parser: argparse.ArgumentParser) -> Iterator[tuple[Path, argparse.Namespace]]:
+    """A temporary folder, and the options."""
+    parser.add_argument("--folder", default=".", help="on a real disk: tmpfs never syncs")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix=".bench-", dir=options.folder) as folder:
+        yield Path(folder).absolute(), options
+
+
+def timed(step: Callable[[], object], count: int = 1) -> float:
+    began = time.perf_counter()
+    for _ in range(count):
+        step()
+    return time.perf_counter() - began
 
 
 def bare_commit(path: Path) -> Callable[[], object]:
@@ -33,15 +55,18 @@ def interleaved(steps: dict[str, Callable[[], object]], count: int) -> dict[str,
     spent = dict.fromkeys(steps, 0.0)
     for _ in range(count // 100):
         for name, step in steps.items():
-            began = time.perf_counter()
-            for _ in range(100):
-                step()
-            spent[name] += time.perf_counter() - began
+            spent[name] += timed(step, 100)
     return {name: seconds / count for name, seconds in spent.items()}
 
 
+def in_turns(steps: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """The median of the seconds that each step reports."""
+    taken = [[step() for step in steps.values()] for _ in range(rounds)]
+    return dict(zip(steps, map(median, zip(*taken, strict=True)), strict=True))
+
+
 def command(*args: object, codes: tuple[int, ...] = (0,)) -> Cost:
-    """Run `ledger ARGS` as a process of its own."""
+    """Run `ledger ARGS` as a process of its own. The peak is of its largest process."""
     began = time.perf_counter()
     argv = [sys.executable, "-m", "ledger_app", *map(str, args)]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:

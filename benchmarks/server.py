@@ -13,7 +13,7 @@ from statistics import quantiles
 from urllib.parse import urlsplit
 
 from benchmarks.measure import bare_commit, interleaved
-from benchmarks.record import observed
+from benchmarks.workload import observed
 from ledger import Ledger
 from tests.postgres import Postgres
 from tests.servers import Server, serving
