@@ -1,0 +1,173 @@
+"""Makes the specimen of the current format: a small ledger with every event type, and its answers.
+
+A specimen is made once, when its format is released: `python -m tests.frozen.specimen`.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+from contextlib import chdir, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import projections
+import queries
+from ledger import Ledger, Refused
+from ledger.events import EVENT_TYPES
+from ledger.gate.showings import Showing, Showings
+from ledger.host.processes import identify
+from ledger.release import FORMAT
+from queries.dictionary import VIEWS
+from tests.desks import PROTECTED, SEND, Desk
+from tests.entries import Entries
+from tests.histories import observed
+from tests.importers.test_holon import event as holon_event
+from tests.messages import admit
+from tests.postgres import Postgres
+from tests.repos import ENVIRONMENT, Repo
+
+# Recorded in the events, so the same everywhere.
+PLACE = Path("/tmp/specimen")
+
+
+def answers(ledger, as_of):
+    """What a reader gets from it, in plain JSON."""
+    with queries.connect(ledger, as_of=as_of) as db:
+        rows = {view: db.execute(f"SELECT to_json(v) FROM {view} v").fetchall() for view in VIEWS}
+        tables = {f"view {view}": [json.loads(row) for (row,) in rows[view]] for view in VIEWS}
+        [(now,)] = db.execute("SELECT as_of_time()::TEXT").fetchall()
+        tables["checks"] = [{"name": one.name, "result": one.result} for one in queries.check(db)]
+    tables["records"] = [{"seq": r.seq, **r.event.model_dump()} for r in ledger.records()]
+    tables["approvals"] = list(map(asdict, projections.approvals(ledger, now=now)))
+    tables["queue"] = list(map(asdict, projections.queue(ledger, finished=True, now=now)))
+    tables["presentation"] = list(map(asdict, projections.presentation(ledger)))
+    return json.loads(json.dumps(tables, default=str))
+
+
+def _hearsay(ledger):
+    odd = {"big": 2**70, "float": 1.0, "text": "naïve \U0001f600 \0", "list": [None, True]}
+    events = [
+        observed("call.requested", "c0", session_id="heard", subjects=["customer-1"]),
+        observed("call.decided", "c1", 1, args=odd, trace_id="AB" * 16, action="require_approval"),
+        observed("approval.granted", "c1", 2, actor="grace", id="given-id"),
+        observed("call.started", "c1", 3, args=odd),
+        observed("call.finished", "c1", 4, result="x" * 5000, exit_code=0),
+        observed("commit.created", "c1", 5, commit="abc1234"),
+    ]
+    Path("holon.jsonl").write_text(json.dumps(holon_event(1, "agent_created", {"name": "a"})))
+    Path("observed.jsonl").write_text("\n".join(map(json.dumps, events)))
+    ledger.append_file("observed.jsonl")
+    ledger.import_logs("holon.jsonl")
+
+
+def _messages(ledger):
+    first, _ = admit(ledger), admit(ledger, "channel")
+    with suppress(Refused):
+        admit(ledger, "channel", surface="cli_prompt", context="local_process")
+    for status in ("interrupted", "processed"):
+        ledger.queue.settle(first.id, status, lease_id=ledger.queue.claim("bot").lease_id)
+    return first.id
+
+
+def _calls(desk, message_id):
+    ledger = desk.ledger
+    call_id = desk.propose(PROTECTED, message_id=message_id, session_id="s1").call_id
+    showings = Showings(ledger._gate)
+    showings.record(Showing.of(showings.dossier(call_id), "grace", "console", "the page"))
+    with suppress(Refused):
+        ledger.calls.start(call_id, PROTECTED)
+    ledger.approvals.grant(call_id, who="grace")
+    ledger.calls.start(call_id, PROTECTED)
+    (desk.work / "skills/a.md").write_text("x")
+    ledger.calls.finish(call_id, outcome="ok", result="written")
+    ledger.calls.review(call_id, who="alan", verdict="flagged", reason="odd")
+    ledger.calls.rollback(call_id, who="alan")
+    ledger.approvals.reject(desk.propose(SEND).call_id, who="grace", reason="no")
+    ledger.approvals.revoke(desk.granted(), who="grace")
+    ledger.freezes.declare("release", who="alan", tools=["send_email"])
+    ledger.freezes.lift("release", who="alan")
+    minted = ledger.capabilities.mint("file:write", who="alan", task_id="t1", paths=[desk.work])
+    ledger.capabilities.revoke(minted.capability_id, who="alan")
+    ledger.authorizations.decide("case-1", "pending_human", actor="pricing")
+
+
+def _trust(desk):
+    entries = Entries(desk).approved()
+    unit = entries.unit()
+    with subprocess.Popen(["sleep", "60"], start_new_session=True) as child:
+        unit.register(identify(child.pid))
+        unit.permits.permit("read", "data", "today.txt")
+        with suppress(Refused):
+            unit.permits.permit("http", "weather", "https://elsewhere.example")
+        entries.trust.revoke("env:K", who="alan")
+    unit.exited(None)
+    with suppress(Refused):
+        entries.unit()
+    entries.trust.close(who="alan")
+
+
+def _custody(ledger):
+    ledger.holds.place("matter", who="counsel", subject="customer-1")
+    with suppress(Refused):
+        ledger.erasure.erase(subject="customer-1", who="dpo", reason="asked")
+    ledger.holds.release("matter", who="counsel")
+    ledger.erasure.erase(subject="customer-1", who="dpo", reason="asked")
+    ended = ledger.tokens.create("eve", role="approver")
+    ledger.tokens._sign_out(ledger.tokens._bearer(ended), "session")
+    ledger.tokens.revoke("eve")
+    queries.sample(ledger, seed="seed", size=2, who="auditor")
+    ledger.rotate_key(who="alan")
+
+
+def make(out):
+    with Ledger.init(out / "ledger", origin="example.com/specimen") as ledger:
+        first_key, repo = ledger.key, Repo.init(PLACE / "work")
+        desk = Desk(ledger, repo.path)
+        desk.activate()
+        repo.commit("Start", {"skills/a.md": "as it was"})
+        _hearsay(ledger)
+        _calls(desk, _messages(ledger))
+        _custody(ledger)
+        # With no folder of this machine in it, so that it can be started on another.
+        request = desk.request(SEND, workdir="/")
+        ledger.approvals.grant(granted := ledger.calls.propose(request).call_id, who="grace")
+        _trust(desk)
+        token = ledger.tokens.create("host", role="writer")
+        queries.export_bundle(ledger, out / "bundle", who="auditor")
+        assert {record.event.type for record in ledger.records()} == set(EVENT_TYPES)
+        kept = {"first_key": first_key, "key": ledger.key, "checkpoint": ledger.checkpoint()}
+        kept |= {"size": ledger.size(), "proof": ledger.prove(3, with_record=True), "token": token}
+        kept |= {"granted": [granted, request], "answers": answers(ledger, ledger.size())}
+        (out / "kept.json").write_text(json.dumps(kept, indent=1))
+        (out / "postgresql.sql").write_bytes(_dumped_from_postgresql(ledger))
+    shutil.rmtree(out / "ledger/cache")
+    for name in ("observed.jsonl", "holon.jsonl"):
+        shutil.copy(name, out)
+
+
+def _dumped_from_postgresql(ledger):
+    server = Postgres()
+    try:
+        server.start()
+        os.environ["LEDGER_HOME"] = str(PLACE / "home")
+        ledger.copy(url := server.new_database())
+        return subprocess.check_output(["pg_dump", "--no-owner", "--schema=ledger", url])
+    finally:
+        server.remove()
+
+
+if __name__ == "__main__":
+    archive = Path(__file__).with_name(f"format-{FORMAT}.tar.xz")
+    if archive.exists():
+        raise SystemExit(f"{archive.name} is frozen. A new specimen takes a new format")
+    os.environ.update(ENVIRONMENT)
+    PLACE.mkdir()
+    try:
+        with chdir(PLACE):
+            make(PLACE / "out")
+        with tarfile.open(archive, "x:xz") as packed:
+            packed.add(PLACE / "out", ".")
+    finally:
+        shutil.rmtree(PLACE)
