@@ -14,9 +14,11 @@ class _WithoutFrames:
 
 
 def main() -> None:
-    # At Python's default, looking for cycles takes a tenth of the start and of any bulk work.
-    gc.set_threshold(100_000)
     args = sys.argv[1:]
+    # At Python's default, looking for cycles takes a tenth of the start and of any bulk work.
+    # What runs for days keeps it, since a dead cycle there may hold a whole request.
+    if not {"serve", "mcp-proxy", "trust"}.intersection(args):
+        gc.set_threshold(100_000)
     first = args[0] if args else ""
     at = 2 if first == "--ledger" else 1 if first.startswith("--ledger=") else 0
     if args[at : at + 2] == ["hook", "claude-code"] and args[at + 2 :] not in (["-h"], ["--help"]):
