@@ -31,10 +31,10 @@ def as_lines(records):
     return [json.dumps(record, ensure_ascii=False).encode() for record in records]
 
 
-def read(body, name="log.jsonl", how="documents"):
+def read(body, name="log.jsonl", strict=False):
     Path(name).write_bytes(body)
     with open_input(name) as file:
-        return list(getattr(file, how)())
+        return list(files.objects_in(name, file.lines()) if strict else file.documents())
 
 
 @given(RECORDS, st.sampled_from([b"", BOM]), st.sampled_from([b"\n", b"\r\n"]), st.data())
@@ -44,7 +44,7 @@ def test_how_a_file_was_saved_changes_no_value_or_line_number(records, bom, end,
         lines += [*data.draw(st.lists(st.sampled_from([b"", b" \t"]), max_size=2)), line]
         expected.append(Document(len(lines), record))
     body = bom + end.join(lines) + data.draw(st.sampled_from([b"", end]))
-    assert read(body) == read(body, how="objects") == expected
+    assert read(body) == read(body, strict=True) == expected
     assert read(gzip.compress(body), "log.jsonl.GZ") == expected
 
 
