@@ -55,9 +55,12 @@ def blast_radius(
 
 
 def explain_question(db: DuckDBPyConnection, given: str, capture: str | None) -> Question:
-    asked = {"id": given.strip().encode(errors="replace").decode(), "capture": capture}
-    found = db.execute(_CALLS_NAMED, asked).fetchall() if asked["id"] else []
-    if not found:
+    text = given.encode(errors="replace").decode()
+    # White space around an id usually comes from pasting, but it may be the id's own.
+    for spelling in filter(None, dict.fromkeys((text, text.strip()))):
+        if found := db.execute(_CALLS_NAMED, {"id": spelling, "capture": capture}).fetchall():
+            break
+    else:
         raise BadInput(f"no call is {given!r:.80}; `ledger timeline` shows their ids")
     (call_id, its_capture, exact), *others = found
     if others and not exact:

@@ -10,7 +10,7 @@ from queries.asking import rows_of
 from tests.desks import POLICY, PROTECTED, READ, SEND, WRITE, Desk, refusal
 from tests.entries import Entries
 from tests.findings import Auditor
-from tests.histories import ask, at
+from tests.histories import ask, at, observed
 from tests.messages import admit
 from tests.repos import ENVIRONMENT, Repo
 
@@ -259,3 +259,11 @@ def test_evidence_leads_to_the_file_as_it_was(desk, repo):
         ("no_commit", None, None),
         ("uncited", None, None),
     ]
+
+
+def test_white_space_that_is_an_ids_own_names_that_call_and_no_other(ledger):
+    ids = ["c1", "c1 ", " c1", "\r"]
+    ledger.append([observed(call_id=one) for one in ids])
+    with queries.connect(ledger) as db:
+        found = [queries.explain(db, one)["call_id"] for one in (*ids, "c1\n")]
+    assert found == [*ids, "c1"]
