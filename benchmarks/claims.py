@@ -1,10 +1,10 @@
 """The cost of a claim with few messages waiting, and with many."""
 
 import argparse
-import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.measure import scratch
 from ledger import Ledger
 
 LANES = ("interject", "next", "normal", "background")
@@ -42,7 +42,5 @@ def claims(folder: Path, many: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--waiting", type=int, default=100_000)
-    parser.add_argument("--folder", default=".", help="on a real disk: tmpfs never syncs")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix=".bench-", dir=options.folder) as scratch:
-        claims(Path(scratch), options.waiting)
+    with scratch(parser) as (folder, options):
+        claims(folder, options.waiting)

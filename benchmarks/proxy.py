@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
-from benchmarks.measure import bare_commit, interleaved
+from benchmarks.measure import bare_commit, interleaved, scratch
 from ledger import Ledger
 
 POLICY = "rules: {low: allow, medium: audit, high: require_approval, critical: require_approval}"
@@ -96,7 +96,5 @@ def calls(folder: Path, number: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=2000, help="a multiple of 100")
-    parser.add_argument("--folder", default=".", help="on a real disk: tmpfs never syncs")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix=".bench-", dir=options.folder) as scratch:
-        calls(Path(scratch).absolute(), options.calls)
+    with scratch(parser) as (folder, options):
+        calls(folder, options.calls)

@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import json
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -12,7 +11,7 @@ from pathlib import Path
 from statistics import quantiles
 from urllib.parse import urlsplit
 
-from benchmarks.measure import bare_commit, interleaved
+from benchmarks.measure import bare_commit, interleaved, scratch
 from benchmarks.workload import observed
 from ledger import Ledger
 from tests.postgres import Postgres
@@ -66,7 +65,5 @@ def measure(folder: Path, count: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=5000, help="one a request, for each case")
-    parser.add_argument("--folder", default=".", help="on a real disk: tmpfs never syncs")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix=".bench-", dir=options.folder) as scratch:
-        measure(Path(scratch).absolute(), options.events)
+    with scratch(parser) as (folder, options):
+        measure(folder, options.events)
