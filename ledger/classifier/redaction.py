@@ -15,7 +15,7 @@ from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from ledger.classifier.calls import activities_of
-from ledger.classifier.secrets import ISSUED_KINDS, Secret, find_secrets
+from ledger.classifier.secrets import ISSUED_KINDS, Secret, find_secrets, key_lines
 from ledger.util import json_write
 
 MASKED = "masked"
@@ -35,8 +35,6 @@ _RECOGNISABLE_CHARS = 12
 _TRIED_ALONE_MAX = 32
 _REPEATED_MAX = 256
 
-_KEY_LINE = re.compile(r"MASKED_[A-Z_]+_[0-9a-f]{16}|\\+(?:u\w{4}|.)|([A-Za-z0-9+/]+=*)")
-_LINE_ENDS = re.compile(r"(?:\\+[nr])+")
 _OPERATOR = r"[;|&`(){}<>]|\$(?=[({]|IFS)"
 _COMMAND_OR_PARAMETER = re.compile(r"[a-z_-]+(?:=.*)?|[./~].*|\$?IFS.*")
 # What stands before a secret that is one step of a path, in a file's name or in a URL.
@@ -194,7 +192,7 @@ def _spans(text: str, secret: Secret, is_argument: bool) -> Iterator[_Span]:
     start, end, mask = secret.start, secret.end, mask_of(secret)
     value = text[start:end]
     if secret.kind == "private_key":
-        yield from _key_lines(text, secret)
+        yield from (_Span(*block, mask) for block in key_lines(text, secret))
     elif secret.kind.endswith("_webhook"):
         # Its host says where a call sends.
         yield _Span(text.rindex("/", start, end) + 1, end, mask)
@@ -221,24 +219,11 @@ def _before_a_place(text: str, secret: Secret) -> str:
     return _PLACE.split(value)[0]
 
 
-def _key_lines(text: str, secret: Secret) -> Iterator[_Span]:
-    """Only the lines of base64, since anything at all may stand between them, even a mask."""
-    runs = [one for one in _KEY_LINE.finditer(text, secret.start, secret.end) if one[1]]
-    for run in runs:
-        line = run[1]
-        is_mixed = line not in (line.lower(), line.upper())
-        is_last = run is runs[-1] and (is_mixed or line.endswith("="))
-        if is_last or len(line) >= 40 or (is_mixed and len(line) >= 16):
-            yield _Span(*run.span(), mask_of(secret))
-
-
 def _replaced(text: str, spans: Iterable[_Span]) -> str:
-    parts, done, last = [], 0, None
+    parts, done = [], 0
     for start, end, mask in sorted(spans):
-        # The lines of one key become one mask.
-        if mask != last or not _LINE_ENDS.fullmatch(text, done, start):
-            parts += [text[done:start], mask]
-        done, last = end, mask
+        parts += [text[done:start], mask]
+        done = end
     return "".join([*parts, text[done:]])
 
 

@@ -43,6 +43,11 @@ _NO_VALUE = re.compile(
     r"[a-z_]+\d*[a-z_]*(?:\.[a-z_]+(?:[A-Z][a-z]*\d*)*)+|\d+:.*|0x[0-9a-fA-F]{40}"
 )
 _LINE_END = re.compile(r"\\+[nr]|\s")
+_ONLY_LINE_ENDS = re.compile(r"(?:\\+[nr]|[\n\r])+")
+# A mask, an escape and a JSON number are passed over.
+_BASE64_RUN = re.compile(
+    r"MASKED_[A-Z_]+_[0-9a-f]{16}|\\+(?:u\w{4}|.)|[\de+]++(?![A-Za-z/=])|([A-Za-z0-9+/]+=*)"
+)
 
 
 def _is_issued(value: str) -> bool:
@@ -68,8 +73,19 @@ def _is_chosen(value: str) -> bool:
     return _is_password(value) and is_mixed and not _NO_VALUE.fullmatch(value)
 
 
+def _has_key_line(body: str) -> bool:
+    """Code that only names a key's header is often followed by a long name, path or hash."""
+    return any(
+        len(set(line)) >= 12 and all(re.search(one, line) for one in ("[a-z]", "[A-Z]", r"\d"))
+        for line in re.findall("[A-Za-z0-9+/]{40,}", body)
+    )
+
+
 _KEY = r"[\w-]"
 _IN_KEY = "(?!(?:PRIVATE KEY(?: BLOCK)?)?-----)"
+# Line numbers, a file's name, comment signs or the quotes of source code, but no next JSON member.
+_BETWEEN_LINES = rf"""(?:{_IN_KEY}(?!":)[\s\S]){{0,200}}?"""
+_KEY_LINES = rf"[\w+/]{{40}}(?:{_IN_KEY}[\w\s+/=:,→\\-])*+"
 _QUOTE = r"""(?:\\*["'])?"""
 _IS = f"{_QUOTE} {{0,20}}+(?::=|=>|[=:]) {{0,20}}+{_QUOTE}"
 _LATER = r"(?:(?!{0})[^|;&\n]){{0,300}}?(?<= )"
@@ -107,9 +123,8 @@ _RULES = (
     _Rule(
         "private_key",
         "PRIVATE KEY(?: BLOCK)?-----",
-        # The body may carry line numbers, a diff's signs or headers.
-        rf"(?P<value>(?:{_IN_KEY}[^\"]){{0,200}}?[\w+/]{{40}}(?:{_IN_KEY}[\w\s+/=:,→\\-])*+)",
-        lambda body: len(set(body)) >= 20,
+        f"(?P<value>(?:{_BETWEEN_LINES}{_KEY_LINES})++(?:{_BETWEEN_LINES}(?=-----END))?)",
+        _has_key_line,
     ),
     *(_Rule(kind, start, rest, _is_issued) for kind, (start, rest) in _ISSUED.items()),
     _Rule(
@@ -196,9 +211,25 @@ def mask_secrets(text: str) -> str:
     """A shell command keeps its words."""
     parts, done = [], 0
     for one in find_secrets(text):
-        parts += [text[done : one.start], f"MASKED_{one.kind.upper()}"]
-        done = one.end
+        is_key = one.kind == "private_key"
+        for start, end in key_lines(text, one) if is_key else [(one.start, one.end)]:
+            parts += [text[done:start], f"MASKED_{one.kind.upper()}"]
+            done = end
     return "".join([*parts, text[done:]])
+
+
+def key_lines(text: str, key: Secret) -> list[tuple[int, int]]:
+    """Where each block of a private key's base64 is. Anything at all may stand between them."""
+    runs = [one for one in _BASE64_RUN.finditer(text, key.start, key.end) if one[1]]
+    blocks: list[tuple[int, int]] = []
+    for run in runs:
+        line, (start, end) = run[1], run.span()
+        is_mixed = line not in (line.lower(), line.upper())
+        is_next = bool(blocks and _ONLY_LINE_ENDS.fullmatch(text, blocks[-1][1], start))
+        is_last = run is runs[-1] and (is_mixed or line.endswith("="))
+        if is_last or len(line) >= 40 or (is_mixed and len(line) >= 16):
+            blocks.append((blocks.pop()[0] if is_next else start, end))
+    return blocks
 
 
 def masked(value: Any, name: str = "") -> Any:
@@ -229,12 +260,11 @@ def _candidates(text: str) -> Iterator[Secret]:
 
 
 def _between_tokens(rule: _Rule, body: str, at: int) -> Iterator[Secret]:
-    """A token that follows a key is a secret of its own, and no line of the key."""
-    tokens = [one for one in find_secrets(body) if one.kind in ISSUED_KINDS]
+    """A token or password that follows a key is a secret of its own, and no line of the key."""
+    tokens = find_secrets(body)
     edges = [0, *(edge for one in tokens for edge in (one.start, one.end)), len(body)]
     for start, end in zip(edges[::2], edges[1::2], strict=True):
-        part = body[start:end]
-        if re.search(r"[\w+/]{40}", part, re.ASCII) and rule.accepts(part):
+        if rule.accepts(part := body[start:end]):
             yield Secret(rule.kind, at + start, at + end, fingerprint(part))
 
 

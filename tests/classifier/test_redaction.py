@@ -12,7 +12,7 @@ from ledger.classifier.redaction import (
     redacted_args,
     redacted_fields,
 )
-from ledger.classifier.secrets import find_secrets
+from ledger.classifier.secrets import find_secrets, mask_secrets
 from ledger.util.json_write import encode
 from tests.agent_sessions import TOKEN, noise
 from tests.classifier.test_secrets import HARMLESS, PEM, SECRETS
@@ -73,6 +73,7 @@ def test_a_mask_covers_nothing_that_would_run(command, visible):
         [one.name for one in activities_of("Bash", a, "/w")] for a in (args, redacted_args(args))
     ]
     assert names[0] == names[1]
+    assert "PRIVATE KEY" not in command or visible in mask_secrets(command)
 
 
 @pytest.mark.parametrize(
@@ -119,6 +120,48 @@ def test_a_description_does_not_repeat_the_password_of_its_command():
 def test_a_whole_key_becomes_one_mask():
     lines = redacted_args({"content": KEY})["content"].split("\n")
     assert [line[:18] for line in lines] == [KEY[:18], "MASKED_PRIVATE_KEY", "-----END RSA PRIVA"]
+
+
+LINES = KEY.split("\n")
+SHOWN_AS = {
+    "a Python literal": "KEY = (\n" + "".join(f'    "{line}\\n"\n' for line in LINES) + ")",
+    "a JavaScript sum": " +\n".join(f"'{line}\\n'" for line in LINES),
+    "a comment": "".join(f"# {line}\n" for line in LINES),
+    "a quotation": "".join(f"> {line}\r\n" for line in LINES),
+    "grep's output": "".join(f"./keys/id.pem:{n}:{line}\n" for n, line in enumerate(LINES)),
+    "cat -A's output": "".join(f"{line}^M$\n" for line in LINES),
+    "a list of lines": [f"+{line}" for line in LINES],
+    "cut in the middle": KEY[:120] + "… [8 characters omitted] …" + KEY[128:],
+}
+
+
+@pytest.mark.parametrize("shown", SHOWN_AS.values(), ids=SHOWN_AS)
+def test_no_line_of_a_key_is_left_whatever_stands_between_them(shown):
+    stored = [
+        redacted(encode(content)).decode()
+        for content in ({"result": shown}, {"result": json.dumps(shown)}, {"args": {"new": shown}})
+    ]
+    for after in (*stored, mask_secrets(str(shown))):
+        assert [line for line in PEM.split() if line[:16] in after or line[-16:] in after] == []
+    assert all(json.loads(after)["masked"] for after in stored)
+
+
+@given(st.integers(40, len(KEY) - 40), st.text(max_size=20).filter(lambda text: '":' not in text))
+def test_stray_text_in_a_key_leaves_none_of_its_other_lines(at, stray):
+    text = KEY[:at] + stray + KEY[at:]
+    for after in (redacted(encode({"result": text})).decode(), mask_secrets(text)):
+        assert [line for line in PEM.split() if line in after] == []
+
+
+def test_a_key_masks_no_number_or_member_beside_it():
+    content = {"result": [KEY[:-30], 10**45, PEM], "digest": noise(64, 9)}
+    after = json.loads(redacted(encode(content)))
+    assert (after["result"][1], after["digest"]) == (10**45, content["digest"])
+
+
+def test_a_password_after_a_key_is_masked_too():
+    text = f"{KEY}\nDB_PASSWORD=Tr0ub4dor3\nSALT={noise(64, 9)}"
+    assert "Tr0ub4dor3" not in redacted(encode({"result": text})).decode() + mask_secrets(text)
 
 
 def test_a_name_that_imitates_a_mask_pushes_no_member_out():

@@ -62,6 +62,7 @@ HARMLESS = [
     "password = getpass.getpass()  token = tokenizer.next_token_or_raise",
     "def load(private_key: ed25519.Ed25519PrivateKey)",
     f'"nextPageToken": "{noise(40)}"',
+    'if "-----BEGIN PRIVATE KEY-----" in text: load_the_private_key_from_its_pem_encoded_text()',
     "if line == '-----BEGIN RSA PRIVATE KEY-----':",
     "const password = bcrypt2.hash; token = base64url.encodeV2String",
     "PublicKeyToken=b09ee33b8cc952e1",

@@ -15,6 +15,7 @@ from tests.fuzz.target import Text
 
 # In two parts, so that no scanner takes this file for a leak.
 TOKEN = "ghp_" + "Zq8Lw3Rt7Yv1Bn5Mk9Hd2Fs6Gj4Pc0XaE7uT"
+LINE = TOKEN[4:].swapcase() * 2
 
 
 class Secrets(Text):
@@ -33,9 +34,12 @@ class Secrets(Text):
             again = redacted(once)
             assert masks_in(stored) <= masks_in(json.loads(again))
             # In a command, what is left in clear depends on how the rest of it reads.
-            # A key ends at a character that none holds, and what follows may be found next time.
+            # Masks are shorter than a key's lines, so they bring farther text within its reach.
             if "args" not in fields and "PRIVATE KEY" not in text:
                 assert again == once, "masking again changes nothing"
+        if "-----" not in (stray := text[:20]) and '":' not in stray:
+            key = f"-----BEGIN PRIVATE KEY-----\n{LINE[::-1]}\n {stray} \n{LINE}\n"
+            assert LINE.encode() not in redacted(json_write.encode({"result": key}))
 
 
 class Matching(Text):
