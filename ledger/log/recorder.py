@@ -178,8 +178,11 @@ class LedgerRecorder(ApplicationRecorder):
     def secrets(self) -> dict[str, bytes]: ...
 
     @abstractmethod
-    def audit(self) -> list[str]:
-        """Check the database's own structure. Damage raises; weakened guards are returned."""
+    def audit(self, may_crash: bool = False) -> list[str]:
+        """Check the database's own structure. Damage raises; weakened guards are returned.
+
+        A process that `may_crash` is one whose work another would do again.
+        """
 
     @abstractmethod
     def close(self) -> None: ...

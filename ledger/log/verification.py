@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +16,15 @@ from ledger.log.outside_times import Coverage, Required
 from ledger.log.signer import key_chain
 from ledger.log.tlog.keychain import KeyChain
 from ledger.log.tlog.note import VerifierKey, to_base64
-from ledger.log.walk import Claim, Range, Walk, bad_event, check_ahead, check_elsewhere
+from ledger.log.walk import (
+    Claim,
+    Range,
+    Walk,
+    audit_elsewhere,
+    bad_event,
+    check_ahead,
+    check_elsewhere,
+)
 from ledger.util.process_pool import map_ahead, starting
 from ledger.util.progress import Progress, unwatched
 
@@ -90,16 +98,16 @@ def _verify(
         if (taken := valid.taken_over) and valid.seq <= size
     ]
 
-    with ThreadPoolExecutor(1) as beside:
-        audit = beside.submit(log.recorder.audit)
-        walk = Walk(log, claims)
-        # Nobody else can see what this thread has not committed.
-        if address and size >= SHARED_FROM_EVENTS and not log.recorder.is_writing():
-            _walk_in_parallel(walk, log, address, size, claims, progress)
-        else:
+    walk = Walk(log, claims)
+    # Nobody else can see what this thread has not committed.
+    if address and size >= SHARED_FROM_EVENTS and not log.recorder.is_writing():
+        audit = _walk_in_parallel(walk, log, address, size, claims, progress)
+    else:
+        with ThreadPoolExecutor(1) as beside:
+            audit = beside.submit(log.recorder.audit).result
             walk.through(size, progress)
-        walk.finish(queue_index)
-        warnings = audit.result()
+    walk.finish(queue_index)
+    warnings = audit()
     # Anyone can make a log that hands over to a public key. Only its signature ties it to one.
     if trusted and 1 < (first := min(since[key] for key in trusted)) > walk.signed:
         raise bad_event(first, "names the key that was given, but that key has signed nothing here")
@@ -125,8 +133,11 @@ def _verify(
 
 def _walk_in_parallel(
     walk: Walk, log: Log, address: str, size: int, claims: list[Claim], progress: Progress
-) -> None:
-    """Ranges are checked ahead, in any order. Only `walk` names a fault, so it is the first."""
+) -> Callable[[], list[str]]:
+    """Ranges are checked ahead, in any order. Only `walk` names a fault, so it is the first.
+
+    Returns what gives the result of the database's audit, which a worker does before its ranges.
+    """
     step = min(max(size // 128, _RANGE_EVENTS_MIN), _RANGE_EVENTS_MAX)
     ending = defaultdict(list)
     for claim in claims:
@@ -135,11 +146,13 @@ def _walk_in_parallel(
     parts = [Range(at, min(at + step, size), ending[at // step]) for at in range(0, size, step)]
     count = min(os.cpu_count() or 1, _PROCESSES_MAX) - 1
     here, elsewhere = partial(check_ahead, log), partial(check_elsewhere, address)
-    with starting("ledger.log.walk", count) as workers:
+    with starting("ledger.log.walk", count, partial(audit_elsewhere, address)) as workers:
         for part, checked in zip(parts, map_ahead(here, parts, workers, elsewhere), strict=True):
             if not (checked and walk.skip(checked)):
                 walk.through(part.stop)
             progress("Verifying", part.stop, size)
+        warnings = workers[0].first_result if workers else None
+    return log.recorder.audit if warnings is None else lambda: warnings
 
 
 def _claim(name: str, note: str, keys: KeyChain) -> Claim:

@@ -69,6 +69,13 @@ def check_elsewhere(address: str, part: Range) -> Checked | None:
     return None
 
 
+def audit_elsewhere(address: str) -> list[str] | None:
+    """The database's own structure, in a worker. None leaves it to the caller to name the fault."""
+    with suppress(LedgerError), locate(address).examine() as log:
+        return log.recorder.audit(may_crash=True)
+    return None
+
+
 class Walk:
     """One pass in seq order, which stops at the first event that does not hold."""
 

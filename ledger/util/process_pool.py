@@ -15,7 +15,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib import import_module
 from typing import IO, Any, TypeVar, cast
 
@@ -78,12 +78,18 @@ def spread(work: Callable[[_Job], _Result], jobs: Iterable[_Job], count: int) ->
 
 
 @contextmanager
-def starting(module: str, count: int) -> Iterator[list["Worker"]]:
-    """Workers for one `map_ahead`, which load `module` while the block does other things."""
+def starting(
+    module: str, count: int, first_job: Callable[[], object] | None = None
+) -> Iterator[list["Worker"]]:
+    """Workers for one `map_ahead`, which load `module` while the block does other things.
+
+    The first of them also does `first_job`. If it dies, its `first_result` is None.
+    """
     with ExitStack() as running:
         workers = [Worker(running) for _ in range(count)]
         for worker in workers:
-            worker.give(_load, module)
+            job = first_job if worker is workers[0] else None
+            worker.give(_load, module, partial(_load, then=job))
         yield workers
 
 
@@ -105,7 +111,7 @@ def map_ahead(
     while left or turns:
         for worker in [one for one in loading if one.has_result()]:
             loading.remove(worker)
-            worker.result()
+            _ = worker.first_result
             owed[worker] = deque()
         for worker, places in owed.items():
             while places and worker.has_result():
@@ -124,8 +130,9 @@ def map_ahead(
             owed[worker].popleft().append(worker.result())
 
 
-def _load(module: str) -> None:
+def _load(module: str, then: Callable[[], object] | None = None) -> object:
     import_module(module)
+    return then and then()
 
 
 @contextmanager
@@ -178,6 +185,10 @@ class Worker:
             return True
         (watch := select.poll()).register(self._results, select.POLLIN)
         return bool(watch.poll(0))
+
+    @cached_property
+    def first_result(self) -> Any:
+        return self.result()
 
     def result(self) -> Any:
         do_here, result = self._owed.popleft(), None

@@ -2,7 +2,8 @@
 
 import random
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 import pytest
 
@@ -28,20 +29,19 @@ def build(path, script=""):
     return path
 
 
+@contextmanager
+def reading(path):
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.text_factory = lambda raw: raw.decode(errors="replace")
+        yield db.cursor()
+
+
 def verdicts(path):
     """Ours, and SQLite's."""
-
-    def passes(check):
-        with closing(sqlite3.connect(path)) as db:
-            db.text_factory = lambda raw: raw.decode(errors="replace")
-            try:
-                return check(db.cursor())
-            except sqlite3.DatabaseError:
-                return False
-
-    return passes(integrity.is_sound), passes(
-        lambda db: db.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
-    )
+    theirs = False
+    with reading(path) as db, suppress(sqlite3.DatabaseError):
+        theirs = db.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
+    return integrity.is_sound(partial(reading, path)), theirs
 
 
 def test_whatever_sqlite_finds_in_a_changed_page_is_found(tmp_path):
@@ -92,12 +92,12 @@ def test_what_no_single_byte_does_is_found(tmp_path, rows, entries):
         assert db.execute("PRAGMA quick_check").fetchall() == [("ok",)]
 
 
-def test_a_fault_in_a_long_log_is_told_in_sqlites_words(tmp_path, monkeypatch):
+@pytest.mark.parametrize("may_crash", [False, True])
+def test_a_fault_in_a_long_log_is_told_in_sqlites_words(tmp_path, monkeypatch, may_crash):
     monkeypatch.setattr(integrity, "SORTED_FROM_EVENTS", 0)
     path = build(tmp_path / "log.db")
-    with closing(sqlite3.connect(path, isolation_level=None)) as db:
-        assert integrity.first_fault(db.cursor()) is None
+    assert integrity.first_fault(partial(reading, path), may_crash) is None
+    with reading(path) as db:
         [(stream,)] = db.execute("SELECT stream FROM events WHERE seq = 9")
     path.write_bytes(path.read_bytes().replace(f"{stream}t".encode(), b"x" * 11 + b"t"))
-    with closing(sqlite3.connect(path, isolation_level=None)) as db:
-        assert "row 9 missing from index" in integrity.first_fault(db.cursor())
+    assert "row 9 missing from index" in integrity.first_fault(partial(reading, path), may_crash)

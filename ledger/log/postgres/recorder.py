@@ -223,7 +223,7 @@ class PostgresLedgerRecorder(LedgerRecorder, PostgresApplicationRecorder):
     def secrets(self) -> dict[str, bytes]:
         return dict(self._run("SELECT name, value FROM ledger.secrets"))
 
-    def audit(self) -> list[str]:
+    def audit(self, may_crash: bool = False) -> list[str]:
         with self.datastore.transaction() as db:
             return integrity.audit(db, self.datastore.location)
 

@@ -6,11 +6,14 @@ sort the table's keys instead, and compare them with the index as it lies, which
 """
 
 import sqlite3
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 
 # Below this, the lookups are quicker than the sorting.
 SORTED_FROM_EVENTS = 500_000
 _LOOKUP_CACHE_KIB = 2**15
+_MAPPED_BYTES = 2**28
 
 # Each index that grows with the log: its table, how to read that without it, and its unique key.
 _LARGE = {
@@ -24,28 +27,49 @@ _PRAGMAS = ("quick_check(1)", "integrity_check(agenda)", "integrity_check(secret
 _OTHER_INDEXES = "SELECT name FROM sqlite_master WHERE type = 'index' AND tbl_name != 'agenda'"
 
 
-def first_fault(db: sqlite3.Cursor) -> str | None:
-    """In SQLite's own words. It leaves `db` in a transaction, so that all is of one snapshot."""
-    db.execute("BEGIN")
-    [(size,)] = db.execute("SELECT coalesce(max(seq), 0) FROM events").fetchall()
-    # A sort needs room in TMPDIR, and SQLite's own check does not.
-    with suppress(sqlite3.DatabaseError):
-        if size >= SORTED_FROM_EVENTS and is_sound(db):
-            return None
-    [(usual,)] = db.execute("PRAGMA cache_size").fetchall()
-    db.execute(f"PRAGMA cache_size=-{_LOOKUP_CACHE_KIB}")
-    try:
-        return _finding(db, "integrity_check(1)")
-    finally:
-        db.execute(f"PRAGMA cache_size={usual}")
+# Each call gives a connection of its own, and ends any transaction on it afterwards.
+Reading = Callable[[], AbstractContextManager[sqlite3.Cursor]]
 
 
-def is_sound(db: sqlite3.Cursor) -> bool:
+def first_fault(reading: Reading, may_crash: bool = False) -> str | None:
+    """In SQLite's own words."""
+    with reading() as db:
+        [(size,)] = db.execute("SELECT coalesce(max(seq), 0) FROM events").fetchall()
+    if size >= SORTED_FROM_EVENTS and is_sound(reading):
+        return None
+    # A mapped file is a quarter quicker, but there a disk's error is a signal that kills.
+    mapped = _MAPPED_BYTES if may_crash else 0
+    with reading() as db:
+        [(usual,)] = db.execute("PRAGMA cache_size").fetchall()
+        db.executescript(f"PRAGMA cache_size=-{_LOOKUP_CACHE_KIB}; PRAGMA mmap_size={mapped}")
+        try:
+            return _finding(db, "integrity_check(1)")
+        finally:
+            db.executescript(f"PRAGMA cache_size={usual}; PRAGMA mmap_size=0")
+
+
+def is_sound(reading: Reading) -> bool:
     """Whether `integrity_check` would find nothing."""
-    return (
-        {name for (name,) in db.execute(_OTHER_INDEXES)} <= _LARGE.keys()
-        and not any(_finding(db, pragma) for pragma in _PRAGMAS)
-        and all(_matches_table(db, index, *about) for index, about in _LARGE.items())
+
+    def passes(check: Callable[[sqlite3.Cursor], bool]) -> bool:
+        # A sort needs room in TMPDIR, and SQLite's own check does not.
+        with reading() as db, suppress(sqlite3.DatabaseError):
+            db.execute("BEGIN")
+            return check(db)
+        return False
+
+    # SQLite checks its pages backwards, so where they are not cached it mostly waits for the disk.
+    with ThreadPoolExecutor(2) as both:
+        return all(both.map(passes, (_pages_hold, _indexes_hold)))
+
+
+def _pages_hold(db: sqlite3.Cursor) -> bool:
+    return not any(_finding(db, pragma) for pragma in _PRAGMAS)
+
+
+def _indexes_hold(db: sqlite3.Cursor) -> bool:
+    return {name for (name,) in db.execute(_OTHER_INDEXES)} <= _LARGE.keys() and all(
+        _matches_table(db, index, *about) for index, about in _LARGE.items()
     )
 
 

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -186,7 +187,7 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
     def secrets(self) -> dict[str, bytes]:
         return dict(self._all("SELECT name, CAST(value AS BLOB) FROM secrets"))
 
-    def audit(self) -> list[str]:
+    def audit(self, may_crash: bool = False) -> list[str]:
         path = self.datastore.path
         schema = dict(
             self._all(
@@ -200,9 +201,8 @@ class SQLiteLedgerRecorder(LedgerRecorder, SQLiteApplicationRecorder):
                     f"{name!r:.80} in the schema of {path} is not as the format has it"
                 )
         # This is what holds the indexes, which retries and gates read, equal to the rows.
-        with Read(self.datastore, long=True) as db:
-            if fault := first_fault(db):
-                raise StoreDamaged(f"{path} is damaged: {fault}")
+        if fault := first_fault(partial(Read, self.datastore, long=True), may_crash):
+            raise StoreDamaged(f"{path} is damaged: {fault}")
         for table, outside in _OUTSIDE_THE_LOG.items():
             for (seq,) in self._all(f"SELECT seq FROM {table} WHERE {outside} LIMIT 1"):
                 raise StoreDamaged(

@@ -2,8 +2,11 @@
 
 import os
 import random
+import sqlite3
 import sys
+from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -109,6 +112,18 @@ def test_a_lost_index_entry_fails_alike(ledger, both, location, table):
     admit(ledger, id="waits")
     tamper(location, f"DELETE FROM {table}")
     assert "index" in both()[1]
+
+
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("program", [sys.executable, "false"])
+def test_a_worker_or_its_caller_audits_the_database(both, location, monkeypatch, program):
+    monkeypatch.setattr(sys, "executable", program)
+    database = Path(location, "log.db")
+    with closing(sqlite3.connect(database)) as db:
+        db.execute("DROP TRIGGER events_guard_delete")
+        assert "events_guard_delete" in both(cores=2).warnings[0]
+        db.execute("CREATE TABLE planted (x)")
+        assert "'planted' in the schema" in both(cores=2)[1]
 
 
 def test_a_range_counts_only_if_it_began_where_the_walk_is(ledger):
