@@ -91,6 +91,13 @@ def test_nothing_that_would_run_is_pushed_out_of_sight(server, desk):
     assert "text, 301 lines" in said
 
 
+def test_no_activity_of_a_request_has_an_empty_row(server, desk):
+    call_id = desk.propose(bash("cat /srv/notes > /etc/x; sudo ls; git push -f")).call_id
+    page = signed_in(server, "approver").get(f"/approvals/{call_id}")
+    assert re.search("file.write ?/etc/x.*file.read ?/srv/notes", words(page))
+    assert "<dd></dd>" not in page.text
+
+
 def test_an_answer_leads_to_the_next_that_one_can_grant(server, desk):
     desk.activate(approval={"quorum": 2})
     skipped, first = (desk.propose(SEND).call_id for _ in range(2))

@@ -6,6 +6,7 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
+from ledger.classifier import calls as classifier
 from ledger.errors import NotFound, Refusal
 from ledger.events import CallDecided
 from ledger.events.messages import OUTSIDE_AUTHORITIES
@@ -65,6 +66,17 @@ def activities_of(decided: CallDecided) -> dict[str, Sequence[str]]:
     )
     targets = decided.activity_targets or {names[0]: decided.resources or ()}
     return {name: list(dict.fromkeys(targets.get(name, ()))) for name in names}
+
+
+def activities_with_reads(decided: CallDecided) -> dict[str, Sequence[str]]:
+    """A decision does not say which of its resources are read, so that is worked out again."""
+    activities = activities_of(decided)
+    if activities.get("file.read") == []:
+        workdir = decided.real_workdir or decided.workdir
+        found = classifier.activities_of(decided.tool, decided.args, workdir)
+        read = {one.target for one in found if one.name == "file.read"}
+        activities["file.read"] = [one for one in decided.resources or () if one in read]
+    return activities
 
 
 def _beyond_targets(decided: CallDecided) -> Any:

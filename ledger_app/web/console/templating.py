@@ -18,7 +18,7 @@ from ledger_app.web.console.arguments import arguments_of
 from ledger_app.web.console.reading import results
 
 # Raise the number when `dossier.html`, or anything that it draws with, changes.
-RENDERER = f"console-8/{VERSION}"
+RENDERER = f"console-9/{VERSION}"
 PAGE_ROWS = 50
 
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**9)]

@@ -15,7 +15,7 @@ from ledger.gate.gate import Gate
 from ledger.rules.calls import standing
 from ledger_app.web.console.arguments import arguments_of
 from ledger_app.web.console.auth import Approver, Client, Reader, page
-from ledger_app.web.console.cards import activities_of, card_of, state_of, unanswered
+from ledger_app.web.console.cards import activities_with_reads, card_of, state_of, unanswered
 from ledger_app.web.console.pages.inbox import unreviewed
 from ledger_app.web.console.templating import RENDERER, draw, link
 from projections.api import Listed, open_requests
@@ -118,7 +118,7 @@ async def _drawn(client: Client, approval_id: str) -> tuple[Dossier, Markup, Dis
     def drawn(gate: Gate) -> tuple[Dossier, Markup, Display]:
         dossier = Displays(gate).dossier(approval_id)
         arguments = arguments_of(dossier.proposal.args, dossier.proposal.tool)
-        activities = activities_of(gate.known_call(approval_id).decided)
+        activities = activities_with_reads(gate.known_call(approval_id).decided)
         html = draw("dossier", dossier=dossier, arguments=arguments, activities=activities)
         return (
             dossier,
