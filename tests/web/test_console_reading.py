@@ -244,6 +244,8 @@ def test_a_files_lines_and_a_commit_lead_to_their_prompt(desk, tmp_path):
     session.into(desk.ledger, tmp_path)
     (repo.path / "src/pay.py").write_text(f"import money\n{line}\n")
     with serving(desk.ledger, "--repo", repo.path) as server:
+        asked = {"sql": "SELECT subject FROM git_commits WHERE starts_with(subject, 'Start')"}
+        assert server.auditor.post("/v1/sql", json=asked).json() == [{"subject": "Start"}]
         client = signed_in(server, "auditor")
         [here] = links(client.get(f"/call?id={call_id}"), "/file?")
         assert links(client.get("/file?path=src"), "/file?") == [here]
