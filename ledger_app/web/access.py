@@ -16,6 +16,8 @@ from ledger.errors import BadInput
 from ledger.util import times
 from ledger_app.web.service import BEARER
 
+Count = Callable[[str, str, int, float], None]
+
 _METHODS = frozenset(HTTPMethod.__members__)
 _logger = logging.getLogger("ledger.access")
 
@@ -33,45 +35,51 @@ def log_to(path: str) -> None:
 class Access:
     """Middleware. A request is noted as its answer begins, so a stream is not noted hours late."""
 
-    def __init__(self, app: ASGIApp, count: Callable[[str, str, int, float], None]) -> None:
+    def __init__(self, app: ASGIApp, count: Count) -> None:
         self._app, self._count = app, count
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began, is_due = perf_counter(), scope["type"] == "http"
+        began, is_due = scope.get("began") or perf_counter(), scope["type"] == "http"
         BEARER.set(None)
 
         async def noting(message: Message) -> None:
             nonlocal is_due
             if message["type"] == "http.response.start":
                 is_due = False
-                self._note(scope, message["status"], perf_counter() - began)
+                note(self._count, scope, message["status"], perf_counter() - began)
             await send(message)
 
         try:
             await self._app(scope, receive, noting)
         finally:
             if is_due:
-                self._note(scope, 500, perf_counter() - began)
+                note(self._count, scope, 500, perf_counter() - began)
 
-    def _note(self, scope: Scope, status: int, seconds: float) -> None:
-        method = scope["method"] if scope["method"] in _METHODS else "other"
-        route = _template(scope)
-        self._count(method, route, status, seconds)
-        if _logger.isEnabledFor(logging.INFO):
-            token = BEARER.get() or scope.get("state", {}).get("viewer", {}).get("token")
-            line = {
-                "time": times.format_time(times.now()),
-                "client": _address(scope),
-                "who": token and token.name,
-                "token_id": token and token.token_id,
-                "method": method,
-                "route": route,
-                "status": status,
-                "seconds": round(seconds, 4),
-            }
-            # A full disk, or a folder that has gone, must not cost a recorded write its answer.
-            with suppress(OSError):
-                _logger.info(json.dumps(line))
+
+def note(count: Count, scope: Scope, status: int, seconds: float) -> None:
+    method = scope["method"] if scope["method"] in _METHODS else "other"
+    route = _template(scope)
+    count(method, route, status, seconds)
+    if _logger.isEnabledFor(logging.INFO):
+        token = BEARER.get() or scope.get("state", {}).get("viewer", {}).get("token")
+        line = {
+            "time": times.format_time(times.now()),
+            "client": _address(scope),
+            "who": token and token.name,
+            "token_id": token and token.token_id,
+            "method": method,
+            "route": route,
+            "status": status,
+            "seconds": round(seconds, 4),
+        }
+        # A full disk, or a folder that has gone, must not cost a recorded write its answer.
+        with suppress(OSError):
+            _logger.info(json.dumps(line))
+
+
+def needs_middleware(scope: Scope) -> bool:
+    """Whether the log wants a client's address that uvicorn has yet to take from a header."""
+    return _logger.isEnabledFor(logging.INFO) and b"x-forwarded-for" in dict(scope["headers"])
 
 
 def _template(scope: Scope) -> str:

@@ -25,7 +25,7 @@ from ledger_app.web.openapi import JSON, SCHEMAS, content, fault
 from ledger_app.web.reads import RecordingReads
 from ledger_app.web.routes import calls, events, messages, proofs, sql, traces, trust
 from ledger_app.web.service import Service
-from ledger_app.web.shortcut import Shortcut
+from ledger_app.web.shortcut import AnsweringSubmitted, Shortcut
 from ledger_app.web.sql_runner import QueryLimits
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ def create_app(
     @asynccontextmanager
     async def lifetime(app: FastAPI) -> AsyncIterator[None]:
         service = app.state.service = Service(ledger, query_limits)
+        app.state.shortcut = Shortcut(service, metrics.count)
         signing = asyncio.create_task(service.keep_signing())
         indexing = asyncio.create_task(evidence.indexer.follow())
         if notifier:
@@ -91,7 +92,7 @@ def create_app(
             Exception: _our_mistake,
         },
     )
-    app.state.is_stopping = False
+    app.state.is_stopping, app.state.evidence = False, evidence
     app.state.public_url = notifier and notifier.public_url
     for group in (events, calls, rpc, messages, trust, proofs, sql):
         app.include_router(group.routes, prefix="/v1", responses=_FAULTS)
@@ -102,7 +103,7 @@ def create_app(
     app.openapi()["components"].setdefault("schemas", {}).update(SCHEMAS)
     app.add_middleware(Console, evidence=evidence, provider=provider)
     app.add_middleware(RecordingReads)
-    app.add_middleware(Shortcut, fault=_our_error)
+    app.add_middleware(AnsweringSubmitted, fault=_our_error)
     app.add_middleware(Access, count=metrics.count)
     return app
 

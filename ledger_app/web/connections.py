@@ -10,13 +10,18 @@ import math
 import resource
 import socket
 from contextlib import suppress
+from functools import partial
 from time import monotonic
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import uvicorn
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from starlette.datastructures import State
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+if TYPE_CHECKING:
+    from ledger.gate.tokens import Token
+    from ledger_app.web.shortcut import Shortcut
 
 HEADERS_SECONDS = 10.0
 # A body may take any time, while it keeps up this rate with no longer pause than this.
@@ -31,6 +36,7 @@ SHUTDOWN_SECONDS = 20
 _GRACE_SECONDS, _BODY_GRACE_SECONDS = 1.0, 5.0
 _SPARE_DESCRIPTORS = 256
 _LOOK_SECONDS = 0.25
+_OK = b"HTTP/1.1 200 OK\r\n%bcontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
 
 _logger = logging.getLogger("ledger.server")
 
@@ -61,10 +67,12 @@ class _Connection(HttpToolsProtocol):
     droppable: float
     """From when a full server may drop it for another."""
 
-    def __init__(self, line: socket.socket, **uvicorns: Any) -> None:
+    def __init__(self, line: socket.socket, shortcut: "Shortcut | None", **uvicorns: Any) -> None:
         super().__init__(**uvicorns)
         self._line, self.lost = line, asyncio.Event()
-        self._in_body = False
+        self._shortcut, self._in_body = shortcut, False
+        # Whose request is kept from the application, until its body has come.
+        self._writer: Token | None = None
         self._expect(HEADERS_SECONDS, _GRACE_SECONDS)
 
     def hang_up(self) -> None:
@@ -91,6 +99,8 @@ class _Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.lost.set()
         super().connection_lost(exc)
+        if self._writer:
+            self._to_application(self.cycle)
 
     def data_received(self, data: bytes) -> None:
         """As uvicorn's, which loses the body of a request that offers to upgrade to HTTP/2."""
@@ -116,8 +126,6 @@ class _Connection(HttpToolsProtocol):
         if self._offers_upgrade():
             return
         super().on_headers_complete()
-        if self.scope["method"] == "POST":
-            self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
         self._in_body = True
         self._expect(BODY_PAUSE_SECONDS, _BODY_GRACE_SECONDS)
 
@@ -136,6 +144,8 @@ class _Connection(HttpToolsProtocol):
         self._in_body = False
         if not self.cycle.response_complete:
             self._expect(math.inf, math.inf)
+        if self._writer:
+            self._submit(self.cycle)
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
@@ -147,6 +157,43 @@ class _Connection(HttpToolsProtocol):
         if self.transport is None or (self.scheme == "https" and self.transport.is_closing()):
             return True
         return not self.transport.get_write_buffer_size()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        """uvicorn calls it once a request has its headers, and all before it are answered."""
+        if self._shortcut and not cycle.waiting_for_100_continue:
+            self._writer = self._shortcut.writer_of(cycle.scope)
+        if not self._writer:
+            self._to_application(cycle)
+        elif not cycle.more_body:
+            self._submit(cycle)
+
+    def _submit(self, cycle: RequestResponseCycle) -> None:
+        shortcut, writer, self._writer = self._shortcut, self._writer, None
+        assert shortcut
+        assert writer
+        if appended := shortcut.submit(cast(Any, cycle.scope), writer, bytes(cycle.body)):
+            appended.add_done_callback(partial(self._answer, shortcut, cycle))
+        else:
+            self._to_application(cycle)
+
+    def _answer(self, shortcut: "Shortcut", cycle: RequestResponseCycle, _: object) -> None:
+        is_plain = cycle.keep_alive and not (self.flow.write_paused or self.transport.is_closing())
+        if not (report := is_plain and shortcut.report(cast(Any, cycle.scope))):
+            self._to_application(cycle)
+            return
+        dated = b"".join([b"%b: %b\r\n" % one for one in cycle.default_headers])
+        self.transport.write(_OK % (dated, len(report), report))
+        cycle.response_started = cycle.response_complete = True
+        if self.pipeline or self.flow.read_paused:
+            self.on_response_complete()
+        else:
+            # uvicorn would only set a timer, for the same limit.
+            self._expect(IDLE_SECONDS, _GRACE_SECONDS)
+
+    def _to_application(self, cycle: RequestResponseCycle) -> None:
+        if cycle.scope["method"] == "POST":
+            cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
+        super()._start_asgi_task(cycle, self.app)
 
     def _offers_upgrade(self) -> bool:
         return self.parser.should_upgrade() and self.parser.get_method() != b"CONNECT"
@@ -203,7 +250,8 @@ class Server(uvicorn.Server):
             while len(self._open) >= most:
                 await self._make_room()
             shared = {"server_state": self.server_state, "app_state": self.lifespan.state}
-            connection = _Connection(line, config=self.config, **shared)
+            shortcut = getattr(self._state, "shortcut", None)
+            connection = _Connection(line, shortcut, config=self.config, **shared)
             self._open[connection] = asyncio.create_task(self._attend(connection, line))
             # A queue of new connections must not keep the loop from the others.
             await asyncio.sleep(0)

@@ -22,7 +22,7 @@ from ledger.remote.server.client_machine import ClientMachine
 from ledger.remote.server.gate import RequestGate, Unprepared
 from ledger_app.web.errors import NO_LONGER_GOOD, Unauthenticated, require_role
 from ledger_app.web.sql_runner import QueryLimits
-from ledger_app.web.write_queue import Committer
+from ledger_app.web.write_queue import Committer, Unchecked
 
 SIGNING_SECONDS = 5.0
 # Whose token this request has, for the access log, even if its role is then refused.
@@ -75,10 +75,11 @@ class Service:
             except Unprepared as unprepared:
                 await run_in_threadpool(unprepared.work)
 
-    async def append(self, token: Token, entries: list[Entry]) -> list[Appended]:
+    def append(
+        self, token: Token, entries: list[Entry] | Unchecked
+    ) -> asyncio.Future[list[Appended]]:
         """`write`, for events that no rule has to decide on."""
-        results: list[Appended] = await self._committer.submit(token, entries)
-        return results
+        return self._committer.submit(token, entries)
 
     async def run(self, token: Token, command: Callable[[Gate], _T]) -> _T:
         """For a read, or a command that waits between transactions of its own."""

@@ -27,6 +27,15 @@ BACKLOG_MAX = 2000
 _Answer = tuple[Any, Exception | None]
 
 
+class Unchecked(NamedTuple):
+    """Small events. Checked one after another here, they take half as long as between reads."""
+
+    entries: Callable[[], list[Entry]]
+
+
+_Work = Callable[[], Any] | list[Entry] | Unchecked
+
+
 class _Job(NamedTuple):
     token: Token
     # A command, or observed events, which only have to be appended.
@@ -39,17 +48,17 @@ class Committer:
 
     def __init__(self, log: Log, bearers: Bearers) -> None:
         self._log, self._bearers = log, bearers
-        self._waiting: SimpleQueue[_Job | None] = SimpleQueue()
+        self._waiting: SimpleQueue[tuple[Token, _Work, Future[Any]] | None] = SimpleQueue()
         # The end of the log and its tokens, after the last group that only appended.
         self._left: tuple[tuple[int, bytes], Issued] | None = None
         self._thread = threading.Thread(target=self._run, name="committer", daemon=True)
         self._thread.start()
 
-    def submit(self, token: Token, work: Callable[[], Any] | list[Entry]) -> Future[Any]:
+    def submit(self, token: Token, work: _Work) -> Future[Any]:
         if self._waiting.qsize() >= BACKLOG_MAX:
             raise StoreUnavailable("too many writes are waiting; try again")
-        self._waiting.put(job := _Job(token, work, get_running_loop().create_future()))
-        return job.future
+        self._waiting.put((token, work, future := get_running_loop().create_future()))
+        return future
 
     def close(self) -> None:
         self._waiting.put(None)
@@ -57,10 +66,8 @@ class Committer:
 
     def _run(self) -> None:
         while first := self._waiting.get():
-            answers = self._commit([first])
-            # One wake-up for the group. At the very end there may be no loop to wake.
-            with suppress(RuntimeError):
-                first.future.get_loop().call_soon_threadsafe(_tell, answers)
+            if job := _checked(*first):
+                _send(self._commit([job]))
 
     def _commit(self, group: list[_Job]) -> dict[Future[Any], _Answer]:
         is_begun = False
@@ -89,11 +96,12 @@ class Committer:
     def _fill(self, group: list[_Job]) -> None:
         weight = sum(map(_weight, group))
         while weight < GROUP_MAX and not self._waiting.empty():
-            if (job := self._waiting.get()) is None:
+            if (waiting := self._waiting.get()) is None:
                 self._waiting.put(None)
                 return
-            group.append(job)
-            weight += _weight(job)
+            if job := _checked(*waiting):
+                group.append(job)
+            weight += _weight(job) if job else 1
 
     def _issued(self) -> Issued:
         """No token has changed while the log ends where our own observed events left it."""
@@ -127,6 +135,20 @@ class Committer:
             raise
         except Exception as error:
             return None, error
+
+
+def _checked(token: Token, work: _Work, future: Future[Any]) -> _Job | None:
+    try:
+        return _Job(token, work.entries() if isinstance(work, Unchecked) else work, future)
+    except Exception as error:
+        _send({future: (None, error)})
+        return None
+
+
+def _send(answers: dict[Future[Any], _Answer]) -> None:
+    # One wake-up for them all. At the very end there may be no loop to wake.
+    with suppress(RuntimeError):
+        next(iter(answers)).get_loop().call_soon_threadsafe(_tell, answers)
 
 
 def _tell(answers: dict[Future[Any], _Answer]) -> None:

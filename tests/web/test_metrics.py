@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.consoles import signed_in
 from tests.desks import SEND
-from tests.histories import calls
+from tests.histories import calls, observed
 from tests.outsiders import Witness, answering
 from tests.repos import Repo
 from tests.servers import ok, refused, serving
@@ -127,6 +127,20 @@ def test_a_failed_verification_shows(ledger):
     tamper(ledger.location, f"UPDATE events SET {edit('record', 'c1', 'c7')} WHERE seq = 3;")
     with serving(ledger) as server:
         eventually(server, "ledger_verification_failed", 1)
+
+
+def test_single_events_are_counted_and_logged_as_other_requests_are(desk, tmp_path):
+    path, event = tmp_path / "access.log", observed()
+    with serving(desk.ledger, "--access-log", path) as server:
+        for headers in ({}, {}, {"X-Forwarded-For": "192.0.2.7"}, {"Connection": "close"}):
+            ok(server.writer.post("/v1/events", json=event, headers=headers))
+        server.writer.post("/v1/events", json=event | {"acotr": "x"})
+        counted = server.auditor.get("/metrics").text
+    assert 'total{method="POST",route="/v1/events",status="200"} 4.0' in counted
+    lines = list(map(json.loads, path.read_text().splitlines()))[:5]
+    assert {(one["who"], one["route"]) for one in lines} == {("host-1", "/v1/events")}
+    assert [one["status"] for one in lines] == [200, 200, 200, 200, 422]
+    assert [one["client"] for one in lines[1:4]] == ["127.0.0.1", "192.0.2.7", "127.0.0.1"]
 
 
 def test_the_access_log_says_who_did_what_and_holds_no_content(desk, tmp_path):

@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -47,12 +49,35 @@ def test_the_shortcut_answers_and_records_as_the_route_does(server, tmp_path):
             stored = [record.event for record in one.ledger._log.records(20, 1000)]
             seen.append(
                 (
-                    [(it.status_code, it.text, it.headers["content-type"]) for it in answers],
+                    [(it.status_code, it.text, {**it.headers, "date": ""}) for it in answers],
                     [event.model_dump(exclude={"token_id"}) for event in stored],
                 )
             )
     assert seen[0] == seen[1]
     assert {status for status, *_ in seen[0][0]} == {200, 409, 422}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pipelined_requests_are_answered_in_order_however_they_are_cut(server, seed):
+    chance, size, sent, wanted = random.Random(seed), server.ledger.size(), b"", []
+    head = f"POST /v1/events HTTP/1.1\r\nAuthorization: Bearer {server.tokens['writer']}\r\n"
+    events = calls(31)
+    ok(server.writer.post("/v1/events", json=events[0]))
+    for seq, event in enumerate(events[1:], size + 2):
+        odd = [(events[0] | {"session_id": "other"}, b"409"), ({"type": "x"}, b"422")]
+        for given, status in [*chance.sample(odd, chance.randrange(2)), (event, b"200")]:
+            last = "Connection: close\r\n" * (given is events[-1])
+            body = json.dumps(given)
+            sent += f"{head}{last}Content-Length: {len(body)}\r\n\r\n{body}".encode()
+            wanted += [(status, b"")] + [(b"", b"%d" % seq)] * (status == b"200")
+    with socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])), 20) as line:
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while sent:
+            line.sendall(sent[: (cut := chance.randrange(1, 4**seed * 200))])
+            sent = sent[cut:]
+            time.sleep(0.002)
+        with line.makefile("rb") as answers:
+            assert re.findall(rb'HTTP/1.1 (\d+)|"last_seq": (\d+)', answers.read()) == wanted
 
 
 def test_a_token_ends_at_once_between_single_events(server):
