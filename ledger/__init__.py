@@ -1,7 +1,6 @@
 """An append-only, provable record of what AI agents were told, allowed and did."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ledger.errors import (
     ApprovalRequired,
@@ -13,6 +12,7 @@ from ledger.errors import (
     VerificationFailed,
 )
 from ledger.release import VERSION
+from ledger.util.lazy import exports
 
 if TYPE_CHECKING:
     from ledger.api import Ledger
@@ -43,23 +43,20 @@ __all__ = [
 ]
 __version__ = VERSION
 
-_HOMES = {
-    "Claim": "ledger.gate.messages.queue",
-    "Decision": "ledger.gate.calls.propose",
-    "Ledger": "ledger.api",
-    "Message": "ledger.rules.messages.message",
-    "Proposal": "ledger.gate.calls.approvals",
-    "ResourceProvider": "ledger.machine.resources",
-    "Workspace": "ledger.machine.workspace",
-    "verify_proof": "ledger.log.tlog.proofs",
-}
-
-
-def __getattr__(name: str) -> Any:
-    # The store takes a quarter of a second to import, which `--help` should not wait for.
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
-    raise AttributeError(f"module 'ledger' has no attribute {name!r}")
+# The store takes a quarter of a second to import, which `--help` should not wait for.
+__getattr__ = exports(
+    __name__,
+    {
+        "ledger.api": "Ledger",
+        "ledger.gate.calls.approvals": "Proposal",
+        "ledger.gate.calls.propose": "Decision",
+        "ledger.gate.messages.queue": "Claim",
+        "ledger.log.tlog.proofs": "verify_proof",
+        "ledger.machine.resources": "ResourceProvider",
+        "ledger.machine.workspace": "Workspace",
+        "ledger.rules.messages.message": "Message",
+    },
+)
 
 
 def __dir__() -> list[str]:
