@@ -1,6 +1,6 @@
 """Where each approval stands."""
 
-from contextlib import suppress
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from sqlite3 import Connection
@@ -8,17 +8,16 @@ from typing import Any
 
 import orjson
 
-from ledger import events
 from ledger.errors import BadInput, StoreDamaged
 from ledger.log.application import Log
-from ledger.log.rows import Row, record_fields
-from ledger.rules.calls.approvals import Approval, fold, status_at
+from ledger.log.mapper import require_known
+from ledger.log.rows import Row, damaged, record_fields
+from ledger.rules.calls import approvals
+from ledger.rules.calls.approvals import DECIDED, STARTED, TYPES, VERDICTS, Step
 from ledger.util.times import as_utc, format_time
 from projections import projection
 from projections.projection import Projection
 
-_DECIDED, _STARTED = "call.decided", "call.started"
-_VERDICTS = ("approval.granted", "approval.rejected", "approval.revoked")
 _TIMES = ("requested_at", "decided_at", "expires_at", "used_at")
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
@@ -42,54 +41,66 @@ def select(log: Log, cache: Path, which: str, now: datetime) -> dict[int, dict[s
 def is_plain_request(record: dict[str, Any]) -> bool:
     """Whether it is the gate's request for approval, in a version that needs no upcast."""
     kind = record["type"], record["capture"], record["data"].get("action")
-    return kind == (_DECIDED, "enforced", "require_approval") and record["version"] in (1, 2)
+    return kind == (DECIDED, "enforced", "require_approval") and record["version"] in (1, 2)
 
 
 def _apply(db: Connection, log: Log, page: list[Row]) -> None:
+    db.executemany(
+        "INSERT INTO approvals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (stream) DO UPDATE"
+        " SET (state, open_until, status, answered_at, answered_by) = (?3, ?4, ?5, ?6, ?7)",
+        list(_changed(db, log, page)),
+    )
+
+
+def _changed(db: Connection, log: Log, page: list[Row]) -> Iterator[tuple[object, ...]]:
     for stream, rows in _touched(db, page).items():
-        answers: list[events.Record] = []
-        if len(rows) > 1 or not (approval := _just_asked(rows[0])):
+        last = rows[-1]
+        if (last.stream_version, last.type, last.capture) == (1, DECIDED, "enforced"):
+            stored = [(last.seq, last.record)]
+        else:
             # Reported events can arrive out of order, so the call is folded again from its start.
-            records = log.replay(stream, lambda held: [r for r in held if r.seq <= page[-1].seq])
-            approval = fold(records or [])
-            answers = [one for one in records or [] if one.event.type in _VERDICTS]
-        if approval:
+            held = log.recorder.select_events(stream)
+            stored = [(one.id, one.state) for one in held if one.id <= page[-1].seq]
+        steps, answers = _read(stored)
+        if approval := approvals.fold_steps(steps):
             # One that nobody answers takes its place in the history when it expires.
-            answered_at = answers[-1].recorded_at if answers else approval.expires_at or _NEVER
-            db.execute(
-                "INSERT INTO approvals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (stream) DO"
-                " UPDATE SET (state, open_until, status, answered_at, answered_by)"
-                " = (?3, ?4, ?5, ?6, ?7)",
-                (
-                    *(stream, rows[0].seq, orjson.dumps(approval), _open_until(approval)),
-                    *(approval.status, format_time(answered_at)),
-                    "\n".join(one.event.actor for one in answers),
-                ),
+            ends_at = format_time(approval.expires_at or _NEVER)
+            is_open = approval.capture == "enforced" and approval.status in approvals.OPEN
+            yield (
+                *(stream, rows[0].seq, orjson.dumps(approval), ends_at if is_open else None),
+                *(approval.status, answers[-1][1] if answers else ends_at),
+                "\n".join([actor for actor, _ in answers]),
             )
 
 
-def _just_asked(row: Row) -> Approval | None:
-    """The fold of a new request, without the event models, which are slow to load."""
-    record = record_fields(row.seq, row.record)
-    # The fold says what is wrong with a record.
-    with suppress(BadInput, KeyError):
-        if row.stream_version == 1 and is_plain_request(record):
-            data = record["data"]
-            return Approval(
-                approval_id=data["call_id"],
-                call_id=data["call_id"],
-                capture="enforced",
-                tool=data["tool"],
-                requested_at=as_utc(record["occurred_at"]),
-                expires_at=as_utc(data["expires_at"]),
-                quorum=data.get("quorum") or 1,
-            )
-    return None
+def _read(stored: list[tuple[int, bytes]]) -> tuple[list[Step], list[tuple[str, str]]]:
+    """A call's steps, and who answered it when. The event models would be slow to load."""
+    steps, answers = [], []
+    for seq, record in stored:
+        fields = record_fields(seq, record)
+        try:
+            require_known(seq, fields["type"], fields["version"])
+            if fields["type"] in TYPES:
+                steps.append(_step_of(fields))
+            if fields["type"] in VERDICTS:
+                answers.append((fields["actor"], format_time(fields["recorded_at"])))
+        except (BadInput, KeyError, TypeError):
+            raise damaged(seq) from None
+    return steps, answers
 
 
-def _open_until(approval: Approval) -> str | None:
-    is_open = approval.capture == "enforced" and approval.status in ("pending", "granted")
-    return format_time(approval.expires_at or _NEVER) if is_open else None
+def _step_of(record: dict[str, Any]) -> Step:
+    """Every version so far has these fields alike, so none needs an upcast."""
+    data, at = record["data"], record.get("occurred_at")
+    call_id, actor, quorum = data["call_id"], record["actor"], data.get("quorum")
+    if not (type(call_id) is type(actor) is str and (quorum is None or type(quorum) is int)):
+        raise TypeError(record)
+    asked = (data["action"], data["tool"]) if record["type"] == DECIDED else (None, None)
+    occurred_at = None if at is None else as_utc(at)
+    expires_at = as_utc(data["expires_at"]) if "expires_at" in data else None
+    return Step(
+        record["type"], call_id, record["capture"], actor, occurred_at, *asked, quorum, expires_at
+    )
 
 
 def _touched(db: Connection, page: list[Row]) -> dict[str, list[Row]]:
@@ -97,9 +108,9 @@ def _touched(db: Connection, page: list[Row]) -> dict[str, list[Row]]:
     touched: dict[str, list[Row]] = {}
     for row in page:
         if (
-            row.type in _VERDICTS
+            row.type in VERDICTS
             or b'"action":"require_approval"' in row.record
-            or (row.type == _STARTED and _is_known(db, row.stream))
+            or (row.type == STARTED and _is_known(db, row.stream))
         ):
             touched.setdefault(row.stream, []).append(row)
     return touched
@@ -113,10 +124,10 @@ def _restore(state: bytes, now: datetime) -> dict[str, Any]:
     fields: dict[str, Any] = orjson.loads(state)
     for name in _TIMES:
         fields[name] = fields[name] and datetime.fromisoformat(fields[name])
-    if fields.keys() != Approval.__dataclass_fields__.keys():
+    if fields.keys() != approvals.Approval.__dataclass_fields__.keys():
         raise ValueError(state)
     fields["granted_by"] = tuple(fields["granted_by"])
-    fields["status"] = status_at(fields["status"], fields["expires_at"], now)
+    fields["status"] = approvals.status_at(fields["status"], fields["expires_at"], now)
     return fields
 
 
@@ -126,6 +137,6 @@ APPROVALS = Projection(
     columns="stream TEXT PRIMARY KEY, opened_seq INTEGER NOT NULL, state BLOB NOT NULL, "
     "open_until, status, answered_at, answered_by",
     indexes=("(open_until) WHERE open_until IS NOT NULL", f"(answered_at) WHERE {ENFORCED}"),
-    types=(_DECIDED, _STARTED, *_VERDICTS),
+    types=TYPES,
     apply=_apply,
 )

@@ -13,7 +13,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from ledger.log.application import Log
-from ledger.log.mapper import known_type
+from ledger.log.mapper import require_known
 from ledger.log.rows import Row, damaged
 from ledger.util.json_write import dumped
 
@@ -119,7 +119,7 @@ def table_of(page: list[Row]) -> pa.Table:
     table = _table(page) or _blame(page)
     kinds = table.group_by(["type", "version"], use_threads=False).aggregate([("seq", "min")])
     for kind in kinds.to_pylist():
-        known_type(kind["seq_min"], kind["type"], kind["version"] or 1)
+        require_known(kind["seq_min"], kind["type"], kind["version"] or 1)
     return table
 
 

@@ -11,6 +11,7 @@ from eventsourcing.persistence import Mapper, StoredEvent
 
 from ledger import events
 from ledger.errors import BadInput, StoreUnavailable
+from ledger.events.versions import NEWEST
 from ledger.log import rows
 from ledger.log.rows import Entry, StoredRecord
 from ledger.util import json_write
@@ -71,7 +72,8 @@ class RecordMapper(Mapper[str]):
         seq = stored_event.id
         fields = rows.record_fields(seq, stored_event.state)
         try:
-            kind = known_type(seq, fields["type"], fields["version"])
+            require_known(seq, fields["type"], fields["version"])
+            kind = events.EVENT_TYPES[fields["type"]]
             given = {name: fields.get(name) for name in events.ENVELOPE_FIELDS}
             given |= fields["data"] | rows.content_fields(seq, stored_event.content)
             for version in range(fields["version"], kind.version):
@@ -84,15 +86,13 @@ class RecordMapper(Mapper[str]):
             raise rows.damaged(seq) from None
 
 
-def known_type(seq: int, name: str, version: int) -> "type[events.Event]":
+def require_known(seq: int, name: str, version: int) -> None:
     """Replay stops at an event that it does not know: skipping one could hide a revocation."""
-    kind = events.EVENT_TYPES.get(name)
-    if kind is None or version > kind.version:
+    if name not in NEWEST or version > NEWEST[name]:
         raise StoreUnavailable(
             f"event {seq} is a {name!r:.80} of version {version}, which this release does not "
             "know. Run `ledger verify`; if that passes, upgrade"
         )
-    return kind
 
 
 @lru_cache(1024)

@@ -8,8 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import projections
-from ledger import Ledger, VerificationFailed
+from ledger import Ledger, StoreUnavailable, VerificationFailed
+from ledger.events import EVENT_TYPES
+from ledger.events.versions import NEWEST
+from ledger.rules.calls.approvals import TYPES
 from tests.histories import ask, at, observed
+from tests.tampering import edit, tamper
 
 REQUEST = observed(action="require_approval")
 GRANT = observed("approval.granted", minute=1, actor="grace")
@@ -69,6 +73,26 @@ def test_python_and_sql_agree_on_any_history(tmp_path_factory, steps, pause):
         in_sql = [(*row[:-1], tuple(row[-1])) for row in in_sql]
         assert [astuple(one) for one in projections.approvals(ledger)] == in_sql
         assert projections.verify(ledger).events == len(steps) + 1
+
+
+def test_the_versions_that_are_read_without_models_are_the_models():
+    assert {name: kind.version for name, kind in EVENT_TYPES.items()} == NEWEST
+    assert [NEWEST[name] for name in TYPES] == [2, 2, 1, 1, 1], "`_step_of` has no upcast"
+
+
+@pytest.mark.parametrize(
+    ("stored", "changed", "error"),
+    [
+        ("approval.revoked", "approval.voided", "event 4 is a 'approval.voided' of version 1"),
+        ('revoked","version":1', 'revoked","version":2', "event 4 is a .* of version 2"),
+        ('"actor":"ada"', '"actor":["ada"]', "event 4 is missing or cannot be read"),
+    ],
+)
+def test_it_stops_at_an_event_that_it_cannot_read(ledger, stored, changed, error):
+    ledger.append([REQUEST, GRANT, REVOKE])
+    tamper(ledger.location, f"UPDATE events SET {edit('record', stored, changed)}")
+    with pytest.raises(StoreUnavailable, match=error):
+        projections.approvals(ledger)
 
 
 def test_expiry_is_judged_at_the_time_given(ledger):

@@ -3,13 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Literal
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
 
 from ledger import events
 from ledger.events.streams import Capture
 
 Status = Literal["pending", "granted", "rejected", "expired", "revoked", "used"]
 OPEN = ("pending", "granted")
+DECIDED, STARTED = "call.decided", "call.started"
+VERDICTS = ("approval.granted", "approval.rejected", "approval.revoked")
+# No other event bears on an approval.
+TYPES = (DECIDED, STARTED, *VERDICTS)
 
 _UNKNOWN_TIME = datetime.max.replace(tzinfo=UTC)
 
@@ -41,47 +46,78 @@ def status_at(status: Status, expires_at: datetime | None, now: datetime | None)
     return "expired" if lapsed and status in OPEN else status
 
 
+class Step(NamedTuple):
+    """What the fold reads of an event, which a stored record gives with no event model."""
+
+    type: str
+    call_id: str
+    capture: Capture
+    actor: str
+    occurred_at: datetime | None
+    action: str | None
+    tool: str | None
+    quorum: int | None
+    expires_at: datetime | None
+
+
 def fold(records: Iterable["events.Record"]) -> Approval | None:
+    in_order = sorted(records, key=attrgetter("seq"))
+    return fold_steps(_step_of(one.event) for one in in_order if one.event.type in TYPES)
+
+
+def fold_steps(steps: Iterable[Step]) -> Approval | None:
+    """They are given in the log's order."""
     approval = None
-    for record in sorted(records, key=turn):
-        approval = evolve(approval, record.event)
+    for step in sorted(steps, key=_when):
+        approval = _after(approval, step)
     return approval
 
 
 def turn(record: "events.Record") -> tuple[datetime, int]:
-    """Reported events can arrive in any order, so their own times order them."""
-    when = None if record.event.capture == "enforced" else record.event.occurred_at
-    return when or _UNKNOWN_TIME, record.seq
+    return _when(record.event), record.seq
 
 
 def evolve(approval: Approval | None, event: "events.Event") -> Approval | None:
+    return _after(approval, _step_of(event)) if event.type in TYPES else approval
+
+
+def _when(event: "Step | events.Event") -> datetime:
+    """Reported events can arrive in any order, so their own times order them."""
+    return (None if event.capture == "enforced" else event.occurred_at) or _UNKNOWN_TIME
+
+
+def _step_of(event: "events.Event") -> Step:
+    return Step._make([event.type, *map(vars(event).get, Step._fields[1:])])
+
+
+def _after(approval: Approval | None, step: Step) -> Approval | None:
     """It never refuses a recorded fact: until it is used, the latest verdict stands."""
-    if not isinstance(event, events.CallEvent):
+    if step.action == "require_approval" and not (approval and approval.tool):
+        asked: dict[str, Any] = {"tool": step.tool, "requested_at": step.occurred_at}
+        if step.capture == "enforced":
+            asked |= {"quorum": step.quorum or 1, "expires_at": step.expires_at}
+        return replace(approval, **asked) if approval else _opened(step, **asked)
+    if step.type == STARTED and approval and approval.at(step.occurred_at).status == "granted":
+        return replace(approval, status="used", used_at=step.occurred_at)
+    if step.type not in VERDICTS or (approval and approval.status == "used"):
         return approval
-    known = approval or Approval(event.call_id, event.call_id, event.capture)
-    match event:
-        case events.CallDecided(action="require_approval") if known.tool is None:
-            if event.capture == "enforced":
-                known = replace(known, quorum=event.quorum or 1, expires_at=event.expires_at)
-            return replace(known, tool=event.tool, requested_at=event.occurred_at)
-        case _ if known.status == "used":
-            return approval
-        case events.ApprovalGranted():
-            known = replace(known, granted_by=(*known.granted_by, event.actor))
-            met = len(known.granted_by) >= known.quorum
-            return _decided(known, "granted", event, event.expires_at) if met else known
-        case events.ApprovalRejected():
-            deadline = known.expires_at if event.capture == "enforced" else None
-            return _decided(known, "rejected", event, deadline)
-        case events.ApprovalRevoked():
-            return replace(known, status="revoked", revoked_by=event.actor)
-        case events.CallStarted() if known.at(event.occurred_at).status == "granted":
-            return replace(known, status="used", used_at=event.occurred_at)
-    return approval
+    known = approval or _opened(step)
+    if step.type == "approval.granted":
+        known = replace(known, granted_by=(*known.granted_by, step.actor))
+        met = len(known.granted_by) >= known.quorum
+        return _decided(known, "granted", step, step.expires_at) if met else known
+    if step.type == "approval.rejected":
+        deadline = known.expires_at if step.capture == "enforced" else None
+        return _decided(known, "rejected", step, deadline)
+    return replace(known, status="revoked", revoked_by=step.actor)
+
+
+def _opened(step: Step, **fields: Any) -> Approval:
+    return Approval(step.call_id, step.call_id, step.capture, **fields)
 
 
 def _decided(
-    approval: Approval, status: Status, verdict: "events.Event", expires_at: datetime | None
+    approval: Approval, status: Status, verdict: Step, expires_at: datetime | None
 ) -> Approval:
     return replace(
         approval,
