@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ledger.api import Location, folder_of
 from ledger.errors import StoreDamaged, StoreUnavailable, VerificationFailed
@@ -13,12 +13,14 @@ from ledger.events import streams
 from ledger.log.location import locate
 from ledger.log.store import Store
 from ledger.rules.calls.approvals import Approval
-from ledger.rules.messages.queue import QueueEntry
 from ledger.util.process_pool import meanwhile
 from ledger.util.progress import Progress, unwatched
 from ledger.util.times import as_utc, format_time
 from projections import approval_state, presentation_state, projection, queue_state
 from projections.approval_state import APPROVALS, ENFORCED
+
+if TYPE_CHECKING:
+    from ledger.rules.messages.queue import QueueEntry
 
 MODELS = (APPROVALS, queue_state.QUEUE, presentation_state.PRESENTATION)
 # Below this, starting a second process takes longer than it saves.
@@ -83,7 +85,7 @@ def queue(
     agent_id: str | None = None,
     finished: bool = False,
     now: datetime | str | None = None,
-) -> list[QueueEntry]:
+) -> "list[QueueEntry]":
     """Each agent's entries in the order of claiming, with leases judged at `now`."""
     folder = folder_of(ledger)
     with folder.open(read_only=True) as log:

@@ -7,7 +7,6 @@ from typing import Any
 
 import orjson
 
-from ledger import events
 from ledger.log.application import Log
 from ledger.log.rows import Row, record_fields
 from ledger.util import json_write
@@ -43,6 +42,6 @@ PRESENTATION = Projection(
     name="presentation",
     version=1,
     columns="key BLOB PRIMARY KEY, record BLOB NOT NULL",
-    types=[events.FactsPublished.type],
+    types=["facts.published"],
     apply=_apply,
 )

@@ -1,22 +1,24 @@
-"""Where each queued message stands."""
+"""Where each queued message stands. Its rules load the event models, so they load when used."""
 
 from datetime import datetime
 from sqlite3 import Connection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from ledger import events
 from ledger.log.application import Log
 from ledger.log.rows import Row
-from ledger.rules.messages.queue import LANES, QueueEntry, evolve
 from projections.projection import Projection
 
-_KINDS = (events.MessageAdmitted, events.QueueClaimed, events.QueueInterrupted, events.QueueSettled)
+if TYPE_CHECKING:
+    from ledger.rules.messages.queue import QueueEntry
+
 _TIMES = ("admitted_at", "lease_expires_at", "settled_at")
 
 
 def _apply(db: Connection, log: Log, page: list[Row]) -> None:
+    from ledger.rules.messages.queue import LANES, evolve
+
     for row in page:
         if row.capture != "enforced":
             continue
@@ -29,7 +31,9 @@ def _apply(db: Connection, log: Log, page: list[Row]) -> None:
             )
 
 
-def restore(state: bytes) -> QueueEntry:
+def restore(state: bytes) -> "QueueEntry":
+    from ledger.rules.messages.queue import QueueEntry
+
     fields: dict[str, Any] = orjson.loads(state)
     fields |= {name: datetime.fromisoformat(fields[name]) for name in _TIMES if fields[name]}
     return QueueEntry(**fields)
@@ -39,6 +43,6 @@ QUEUE = Projection(
     name="queue",
     version=1,
     columns="stream TEXT PRIMARY KEY, agent_id TEXT, lane INT, seq INT, finished INT, state BLOB",
-    types=[kind.type for kind in _KINDS],
+    types=("message.admitted", "queue.claimed", "queue.interrupted", "queue.settled"),
     apply=_apply,
 )

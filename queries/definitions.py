@@ -41,8 +41,8 @@ def needed_by(sql: str, definitions: Sequence[Definition]) -> list[Definition]:
     """In the order given. It goes by words, so a column that is named like a view counts as one."""
     by_name = {name: one for one in definitions for name in one.names}
     # A user's SQL may quote a name, or put `base` on the search path.
-    words = set(re.findall(r"\w+", sql.lower()))
-    waiting = words | {f"base.{word}" for word in words if "base" in words}
+    words, waiting = set(re.findall(r"\w+", sql.lower())), set(_NAME.findall(sql.lower()))
+    waiting |= words | {f"base.{word}" for word in words if "base" in waiting}
     reached = set[str]()
     while waiting := waiting & (by_name.keys() - reached):
         reached |= waiting

@@ -1,6 +1,7 @@
 """The derived tables, as a connection reads them."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import duckdb
@@ -12,8 +13,10 @@ from ledger.log.store import Store
 from ledger.util.progress import Progress
 from projections.derived import TABLES, Table
 from projections.mirror import Mirror
-from queries.bundle.source import Bundle
 from queries.lazy_tables import lazy_table
+
+if TYPE_CHECKING:
+    from queries.bundle.source import Bundle
 
 # The views that read each derived table, themselves or through another.
 _READERS = {
@@ -23,11 +26,11 @@ _READERS = {
 _stores: WeakKeyDictionary[duckdb.DuckDBPyConnection, tuple[Store, int]] = WeakKeyDictionary()
 
 
-def declare_derived(db: duckdb.DuckDBPyConnection, source: Store | Bundle, size: int) -> None:
+def declare_derived(db: duckdb.DuckDBPyConnection, source: "Store | Bundle", size: int) -> None:
     for table in TABLES:
         build = partial(read_derived, table, source, size)
         lazy_table(db, table.name, table.schema, build, _READERS[table.name])
-    if not isinstance(source, Bundle):
+    if isinstance(source, Store):
         _stores[db] = source, size
 
 
@@ -36,8 +39,8 @@ def store_of(db: duckdb.DuckDBPyConnection) -> tuple[Store, int] | None:
     return _stores.get(db)
 
 
-def read_derived(table: Table, source: Store | Bundle, size: int, progress: Progress) -> pa.Table:
-    if isinstance(source, Bundle):
+def read_derived(table: Table, source: "Store | Bundle", size: int, progress: Progress) -> pa.Table:
+    if not isinstance(source, Store):
         return source.derived(table, progress)
     return read_stored(table, source, size, progress)
 

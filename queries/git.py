@@ -34,6 +34,10 @@ COMMITS = pa.schema(
         "message": pa.string(),
     }
 )
+AGENT_COMMITS = pa.schema(
+    dict.fromkeys(("git_commit", "authored_at"), pa.string())
+    | dict.fromkeys(("agents", "session_ids"), pa.list_(pa.string()))
+)
 CHANGES = pa.schema(
     dict.fromkeys(("repo", "git_commit", "path", "change", "old_path"), pa.string())
 )

@@ -116,8 +116,7 @@ class Inputs:
         lazy_table(db, "traced_commits", SOURCES, build, "commit_sources|traced_commits")
 
     def _outside(self, name: str, db: DuckDBPyConnection) -> None:
-        from queries.bundle.source import AGENT_COMMITS
-        from queries.git import COMMITS, read_changes
+        from queries.git import AGENT_COMMITS, COMMITS, read_changes
 
         if name in self.read:
             table = self.read[name]

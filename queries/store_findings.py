@@ -6,16 +6,17 @@ Each is worked out when a query first reads it. A bundle carries what its export
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import orjson
 import pyarrow as pa
 
+from ledger import events
 from ledger.admin.anchors import ANCHOR_REF, read_anchors
 from ledger.api import Ledger
 from ledger.errors import BadInput, StoreDamaged, VerificationFailed
-from ledger.events import HoldPlaced, streams
+from ledger.events import streams
 from ledger.log.erased import Erased
 from ledger.log.store import MIRROR, Store
 from ledger.log.tlog.proofs import Checkpoint, as_saved
@@ -24,9 +25,11 @@ from ledger.util.progress import Progress, unwatched
 from projections.api import replayed
 from projections.mirror import Mirror, erasures_with_copies
 from queries.bundle import verify
-from queries.bundle.source import Bundle
 from queries.lazy_tables import lazy_table
 from queries.sql_files import rows_of
+
+if TYPE_CHECKING:
+    from queries.bundle.source import Bundle
 
 STORE = "store.json"
 
@@ -49,7 +52,7 @@ _STORE_BYTES_MAX = 256 * 2**20
 
 def declare_findings(
     db: duckdb.DuckDBPyConnection,
-    source: Store | Bundle,
+    source: "Store | Bundle",
     checkpoints: Sequence[str],
     repos: Sequence[StrPath],
 ) -> None:
@@ -57,11 +60,11 @@ def declare_findings(
     for note in notes:
         Checkpoint.unverified(note)
     finders: dict[str, Callable[[Progress], list[Row]]]
-    if isinstance(source, Bundle):
+    if isinstance(source, Store):
+        finders = _finders(source, notes, repos)
+    else:
         finders = {name: partial(_carried, source, name) for name in _SCHEMAS}
         finders["verification"] = partial(_verify_bundle, source, notes)
-    else:
-        finders = _finders(source, notes, repos)
     for name, find in finders.items():
         lazy_table(db, name, _SCHEMAS[name], partial(_table, name, find), rf"base\.{name}")
 
@@ -145,7 +148,7 @@ def _held(store: Store) -> Iterator[Row]:
     """The events that each hold names in a way that the mirror does not show."""
     with store.open(read_only=True) as log:
         for record in log.replay(streams.HOLDS(), list) or []:
-            if isinstance(hold := record.event, HoldPlaced):
+            if isinstance(hold := record.event, events.HoldPlaced):
                 # Only here, since they import the whole gate and most ledgers have no hold.
                 from ledger.gate.erasure.scope import reach_held
                 from ledger.gate.erasure.search import search_log
@@ -168,7 +171,7 @@ def _unless_damaged(find: Callable[[Store], Iterator[Row]], store: Store, _: Pro
         return []
 
 
-def _carried(bundle: Bundle, name: str, _: Progress) -> list[Row]:
+def _carried(bundle: "Bundle", name: str, _: Progress) -> list[Row]:
     path = bundle.folder / STORE
     # Earlier releases wrote none.
     if not path.exists():
@@ -181,7 +184,7 @@ def _carried(bundle: Bundle, name: str, _: Progress) -> list[Row]:
         raise VerificationFailed(fault) from None
 
 
-def _verify_bundle(bundle: Bundle, notes: Sequence[str], progress: Progress) -> list[Row]:
+def _verify_bundle(bundle: "Bundle", notes: Sequence[str], progress: Progress) -> list[Row]:
     """Its records were held to its own checkpoint as they were read."""
     rows = _carried(bundle, "verification", progress) or [{"anchored": 0}]
     for row in (row for row in rows if row.get("anchored_by")):

@@ -27,15 +27,11 @@ from queries.bundle.verify_api import failures_raised
 
 GIT = "git.json"
 ATTACHED = "attached"
-AGENT_COMMITS = pa.schema(
-    dict.fromkeys(("git_commit", "authored_at"), pa.string())
-    | dict.fromkeys(("agents", "session_ids"), pa.list_(pa.string()))
-)
 GIT_TABLES = {
     "git_commits": git.COMMITS,
     "git_files": git_files.FILES,
     "git_blobs": git_files.BLOBS,
-    "agent_commits": AGENT_COMMITS,
+    "agent_commits": git.AGENT_COMMITS,
 }
 _GIT_BYTES_MAX = 256 * 2**20
 

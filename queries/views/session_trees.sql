@@ -18,7 +18,7 @@ pairs AS MATERIALIZED (
     FROM links WHERE one != other UNION SELECT capture, other, one FROM links WHERE one != other
 ),
 -- Numbered by name, since with a key of two parts DuckDB may join on `capture` alone first.
-sessions AS MATERIALIZED (
+numbered AS MATERIALIZED (
     SELECT *, row_number() OVER (ORDER BY capture, session_id) AS node
     FROM (SELECT DISTINCT capture, one AS session_id FROM pairs)
 ),
@@ -26,14 +26,14 @@ edges AS MATERIALIZED (
     SELECT DISTINCT one, s.node AS other
     FROM (
         SELECT p.capture, node AS one, other
-        FROM pairs p JOIN sessions s ON s.capture = p.capture AND s.session_id = p.one
+        FROM pairs p JOIN numbered s ON s.capture = p.capture AND s.session_id = p.one
     ) p
-    JOIN sessions s ON s.capture = p.capture AND s.session_id = p.other
+    JOIN numbered s ON s.capture = p.capture AND s.session_id = p.other
 ),
 -- Each session takes the least root among its neighbours, until none changes. Those that already
 -- share a root take a new one together, or a chain would need a round for each of its links.
 rooted (node, root) USING KEY (node) AS (
-    SELECT node, node FROM sessions
+    SELECT node, node FROM numbered
     UNION ALL
     SELECT node, min(offered.root)
     FROM (
@@ -55,5 +55,5 @@ SELECT
     s.capture,                          -- Sessions are linked only within a capture
     top.session_id AS root_session_id   -- The same for the whole tree: its first session by name
 FROM rooted
-JOIN sessions s USING (node)
-JOIN sessions top ON top.node = root;
+JOIN numbered s USING (node)
+JOIN numbered top ON top.node = root;

@@ -13,7 +13,7 @@ WITH steps AS (
     FROM base.mirror
     WHERE type = 'message.admitted'
 ),
-spans AS (
+extents AS (
     SELECT
         session_id,
         arg_min(capture, list_position(['enforced', 'inferred', 'observed', 'imported'], capture)) AS capture,
@@ -34,7 +34,7 @@ spans AS (
 used AS (
     SELECT session_id, model, modes, permissions_bypassed
     FROM base.settings
-    JOIN spans USING (session_id)
+    JOIN extents USING (session_id)
     QUALIFY coalesce(
         lead(occurred_at) OVER (PARTITION BY session_id, imported, actor ORDER BY since) >= started_at, true
     )
@@ -64,5 +64,5 @@ SELECT
     started_at,                                  -- Its first message or call
     ended_at,                                    -- Its latest message, call or result
     calls                                        -- How many calls it made
-FROM spans
+FROM extents
 LEFT JOIN settings USING (session_id);

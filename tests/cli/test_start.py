@@ -40,6 +40,28 @@ def test_listing_new_requests_loads_nothing_heavy(imported, form):
     assert "ledger_app.cli.query" not in modules
 
 
+def test_listing_after_verdicts_and_starts_loads_nothing_heavy(desk, imported):
+    used, granted, rejected = (desk.propose(SEND, actor=name).call_id for name in "abc")
+    desk.approvals.grant(used, who="grace")
+    desk.calls.start(used, tool=SEND["tool"], args=SEND["args"])
+    desk.approvals.grant(granted, who="grace")
+    desk.approvals.reject(rejected, who="grace")
+    out, modules = imported("approvals", "list", "--all")
+
+    statuses = [line.split()[1] for line in out.splitlines()[2:]]
+    assert statuses == ["pending", "used", "granted", "rejected"]
+    assert not modules & HEAVY
+
+
+def test_checking_needs_no_event_model(desk, imported):
+    desk.approvals.grant(desk.propose(SEND, actor="a").call_id, who="grace")
+    imported("approvals", "list")
+    out, modules = imported("check")
+
+    assert "replay_equivalence" in out
+    assert "pydantic" not in modules
+
+
 def test_a_query_of_a_current_mirror_loads_only_duckdb(desk, imported):
     desk.ask("SELECT 1")
     out, modules = imported("sql", "SELECT tool, count(*) FROM tool_calls GROUP BY tool")
