@@ -8,6 +8,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ledger.api import Ledger, Location
+from ledger.errors import Refused
+from ledger.log.application import Log
+from ledger.log.erased import Erased
 from ledger.rules.calls.identity import person
 from ledger.util.files import StrPath
 from queries.sql_files import Moment
@@ -21,6 +24,12 @@ def recording(ledger: Location) -> AbstractContextManager[Ledger]:
 def checked_name(who: str | None) -> str | None:
     """For a caller to refuse a bad name before its long work, and not after."""
     return None if who is None else person(who)
+
+
+def refuse_if_erased_since(log: Log, cutoff_seq: int) -> None:
+    """An export that is recorded after an erasure must not hold what was erased."""
+    if max(Erased(log).requests, default=0) > cutoff_seq:
+        raise Refused("content was erased while the export ran; run it again", "erased_since")
 
 
 def of_period(start: Moment, end: Moment) -> dict[str, Any]:

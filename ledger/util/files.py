@@ -185,6 +185,11 @@ def read_bytes(path: StrPath, bytes_max: int) -> tuple[str, bytes]:
     return name, body
 
 
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def require_present(paths: Iterable[StrPath]) -> None:
     """Catch a mistyped path before any work is done, or any ledger made."""
     for path in paths:

@@ -19,14 +19,13 @@ from ledger.api import Location, folder_of, local_backend
 from ledger.errors import BadInput, Refused, StoreUnavailable
 from ledger.events import ExportCreated
 from ledger.log.application import Log
-from ledger.log.erased import Erased
 from ledger.log.signer import key_chain
 from ledger.log.sqlite.store import is_bundle
 from ledger.log.tlog.proofs import Checkpoint
 from ledger.machine.machine import LocalMachine
 from ledger.release import NAME, VERSION
 from ledger.util.atomic_write import staged
-from ledger.util.files import StrPath
+from ledger.util.files import StrPath, sha256_of
 from ledger.util.progress import Progress, unwatched
 from ledger.util.times import as_utc, format_time
 from queries import store_findings
@@ -49,7 +48,7 @@ from queries.bundle.source import ATTACHED, GIT
 from queries.bundle.tables import Tables
 from queries.check_runner import Check, find_checks, inputs, planned_quickly
 from queries.connection import Paths, Snapshot, listed
-from queries.export_log import checked_name, of_period, path_text, recording
+from queries.export_log import checked_name, of_period, path_text, recording, refuse_if_erased_since
 from queries.memory import keep
 from queries.sql_files import Moment, period
 
@@ -268,17 +267,14 @@ def _is_ours(folder: Path) -> bool:
 
 def _refuse_if_overtaken(log: Log, cutoff_seq: int) -> None:
     """The bundle would disclose what has since been erased, or be signed by a key that it lacks."""
-    if max(Erased(log).requests, default=0) > cutoff_seq:
-        raise Refused("content was erased while the export ran; run it again", "erased_since")
+    refuse_if_erased_since(log, cutoff_seq)
     if key_chain(log).ranges[-1].seq > cutoff_seq:
         raise Refused("the key was rotated while the export ran; run it again", "rotated_since")
 
 
 def _manifest(folder: Path) -> str:
     def line(path: Path) -> str:
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return f"{digest}  {path.relative_to(folder).as_posix()}\n"
+        return f"{sha256_of(path)}  {path.relative_to(folder).as_posix()}\n"
 
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     with ThreadPoolExecutor(_HASHING_THREADS) as threads:

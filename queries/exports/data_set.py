@@ -4,7 +4,6 @@ A file's name follows from its rows, and versions share unchanged files as hard 
 that listed one version and opens another gets the same rows or an error, and never a mixture.
 """
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from pydantic import BaseModel, StringConstraints, ValidationError
 from ledger.errors import BadInput
 from ledger.log.locks import FileLock
 from ledger.util.atomic_write import refuse_overlap, replace_durably, sync, write_errors_named
+from ledger.util.files import sha256_of
 from queries.export_log import path_text
 
 CURRENT, VERSIONS, MANIFEST, CHECKPOINT = "current", "versions", "manifest.json", "checkpoint"
@@ -125,11 +125,6 @@ def updating(out: str | os.PathLike[str], apart_from: Path) -> Iterator[DataSet]
 
 def new_folder(cutoff_seq: int) -> str:
     return f"{VERSIONS}/{cutoff_seq:012}-{token_hex(4)}"
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _is_ours(top: Path) -> bool:

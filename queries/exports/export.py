@@ -1,6 +1,5 @@
 """Writing an export, recording it, and only then putting it in place."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,10 +10,10 @@ from ledger.errors import BadInput
 from ledger.events import EVENT_TYPES, ExportCreated
 from ledger.util.atomic_write import staged
 from ledger.util.escape import EXCEL_MARK
-from ledger.util.files import StrPath
+from ledger.util.files import StrPath, sha256_of
 from ledger.util.progress import Progress, unwatched
 from ledger.util.times import as_utc
-from queries.export_log import checked_name, of_period, path_text, recording
+from queries.export_log import checked_name, of_period, path_text, recording, refuse_if_erased_since
 from queries.exports.documents import as_cloudevent, as_document, write_lines
 from queries.exports.ocsf import as_ocsf
 from queries.exports.source import Exported, Reading, Selection
@@ -76,9 +75,9 @@ def export_events(
     ):
         reading, path = Reading(log, selection), os.path.realpath(out)
         _write(form, reading.read(progress), log.creation["origin"], draft)
-        with draft.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        reading.refuse_if_overtaken()
+        sha256 = sha256_of(draft)
+        if selection.with_content:
+            refuse_if_erased_since(log, reading.cutoff_seq)
         gate = local_backend(recorder).gate
         seq = gate.record(
             ExportCreated,

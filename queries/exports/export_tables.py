@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import duckdb
 
 from ledger.api import Location, folder_of, local_backend
-from ledger.errors import BadInput, Refused, StoreUnavailable
+from ledger.errors import BadInput, StoreUnavailable
 from ledger.events import ExportCreated
 from ledger.log.application import Log
 from ledger.log.erased import Erased
@@ -14,7 +14,7 @@ from ledger.log.tlog.proofs import Checkpoint
 from ledger.util.files import StrPath
 from ledger.util.progress import Progress, unwatched
 from queries.connection import connect
-from queries.export_log import checked_name, path_text, recording
+from queries.export_log import checked_name, path_text, recording, refuse_if_erased_since
 from queries.exports import partitions
 from queries.exports.data_set import DataSet, Manifest, Partition, new_folder, updating
 from queries.lazy_tables import preload
@@ -85,8 +85,8 @@ def export_tables(
             )
         sha256 = data_set.finish(manifest, note)
         erased_at = max(Erased(log).requests, default=0)
-        if with_content and erased_at > signed.size:
-            raise Refused("content was erased while the export ran; run it again", "erased_since")
+        if with_content:
+            refuse_if_erased_since(log, signed.size)
         gate = local_backend(recorder).gate
         seq = gate.record(
             ExportCreated,

@@ -8,8 +8,9 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from ledger.log.rows import Row
+from ledger.util.files import sha256_of
 from projections.derived import SECRETS
-from queries.exports.data_set import Partition, sha256_of
+from queries.exports.data_set import Partition
 from queries.masking import Masking
 from queries.sql_files import literal, load
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from ledger.errors import Refused
 from ledger.log.application import Log
 from ledger.log.erased import Erased
 from ledger.log.rows import Row, content_digest, damaged, record_fields
 from ledger.util.progress import Progress
 from ledger.util.times import as_utc
 from projections.derived import SECRETS
+from queries.export_log import refuse_if_erased_since
 from queries.masking import Masking
 
 ContentState = Literal["none", "present", "masked", "withheld", "erased"]
@@ -73,11 +73,6 @@ class Reading:
         if seq < self.cutoff_seq:
             raise damaged(seq + 1)
 
-    def refuse_if_overtaken(self) -> None:
-        """An export that is recorded after an erasure must not hold what was erased."""
-        if self._selection.with_content and Erased(self._log).requests != self._erased.requests:
-            raise Refused("content was erased while the export ran; run it again", "erased_since")
-
     def _selected(self, row: Row) -> Exported | None:
         record = record_fields(row.seq, row.record)
         occurred_at = as_utc(record["occurred_at"]) if "occurred_at" in record else None
@@ -97,6 +92,6 @@ class Reading:
         if not self._selection.with_content:
             return "withheld"
         if content_digest(row.salt or b"", row.content or b"") != digest:
-            self.refuse_if_overtaken()
+            refuse_if_erased_since(self._log, self.cutoff_seq)
             raise damaged(row.seq)
         return "present"
