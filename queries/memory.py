@@ -55,19 +55,32 @@ def in_little_memory(
     [(events, content_bytes)] = db.execute(size).fetchall()
     if events * _RECORD_BYTES + content_bytes < LARGE_FROM_BYTES:
         return work()
-    _limit(db, int(room * max(LIMIT_BYTES, events * _LIMIT_BYTES_PER_EVENT)))
+    limit_memory(db, room)
+    known = [one for name in (*BASE, *VIEWS) for one in in_file(name)]
+    reads = {name for one in needed_by(sql, known) for name in one.names}
+    # A record that was tampered with can trip any view, and `work` says so in its own words.
+    with suppress(duckdb.DataError, duckdb.InvalidInputException):
+        keep_each(db, *(view for view in _STEPS if view in reads))
+    return with_room(db, work)
+
+
+def limit_memory(db: duckdb.DuckDBPyConnection, room: float = 1, more_bytes: int = 0) -> None:
+    _limit(db, int(room * max(LIMIT_BYTES, _events(db) * _LIMIT_BYTES_PER_EVENT)) + more_bytes)
     db.execute(
         f"""SET threads = least(current_setting('threads'), {_THREADS_MAX});
         SET read_ahead_depth = 0; SET enable_external_file_cache = false"""
     )
-    known = [one for name in (*BASE, *VIEWS) for one in in_file(name)]
-    reads = {name for one in needed_by(sql, known) for name in one.names}
-    shares = min(math.ceil(events / EVENTS_PER_SHARE), _SHARES_MAX)
-    # A record that was tampered with can trip any view, and `work` says so in its own words.
-    with suppress(duckdb.DataError, duckdb.InvalidInputException):
-        for view in (view for view in _STEPS if view in reads):
-            with_room(db, partial(keep, db, view, shares if view in _BY_CALL else 1))
-    return with_room(db, work)
+
+
+def keep_each(db: duckdb.DuckDBPyConnection, *views: str) -> None:
+    """As `keep`, within the limit."""
+    shares = min(math.ceil(_events(db) / EVENTS_PER_SHARE), _SHARES_MAX)
+    for view in views:
+        with_room(db, partial(keep, db, view, shares if view in _BY_CALL else 1))
+
+
+def _events(db: duckdb.DuckDBPyConnection) -> int:
+    return len(db.sql("FROM base.mirror"))
 
 
 def is_limited(db: duckdb.DuckDBPyConnection) -> bool:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from queries.check_runner import (
     result_of,
 )
 from queries.item_ids import exception_id
+from queries.memory import with_room
 from queries.sql_files import Variables
 
 _SHOWN_ROWS = 5
@@ -70,7 +72,7 @@ def tallies(
         found = {}
         for one in _watched(checks, "Checking the ledger", progress):
             with naming(one.name), sql_files.mistakes_named():
-                found[one.name] = _tally(items_of(db, one), one)[0]
+                found[one.name] = with_room(db, partial(_tally, items_of(db, one), one))[0]
     return found
 
 
@@ -90,7 +92,7 @@ def write_findings(
         for one in _watched(checks, "Checking the bundle", progress):
             stem, sql = folder / "checks" / one.name, one.script(variables)
             with naming(one.name), sql_files.mistakes_named():
-                tables.write(items_of(db, one), stem)
+                with_room(db, partial(tables.write, items_of(db, one), stem))
                 items = read_table(db, stem)
                 tally, untestable = _tally(items, one)
                 first, answered = _exceptions(items, one, answers) if tally.exceptions else ([], [])

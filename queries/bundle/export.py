@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -49,14 +50,14 @@ from queries.bundle.tables import Tables
 from queries.check_runner import Check, find_checks, inputs, planned_quickly
 from queries.connection import Paths, Snapshot, listed
 from queries.export_log import checked_name, of_period, path_text, recording, refuse_if_erased_since
-from queries.memory import keep
+from queries.memory import keep_each, limit_memory, with_room
 from queries.sql_files import Moment, period
 
-# Past this DuckDB works on disk. Some of its work cannot, and it fails where that does not fit, so
-# a longer log gets more, and so does one with long contents.
-_MEMORY_MB = """SELECT 500 + 600 * count(*) / 1e6
-        + 16 * sum(greatest(content_size - 64, 0)) / 1e6 + 64 * coalesce(max(content_size), 0) / 1e6
-    FROM base.mirror"""
+# More than `check` has, since a bundle sorts every row of each result.
+_ROOM = 1.25
+# Some work on long contents cannot spill.
+_MORE_BYTES = """SELECT 16 * sum(greatest(content_size - 256, 0))
+    + 64 * coalesce(max(content_size), 0) FROM base.mirror"""
 
 # Many queries read each, so it is worked out once. None may read a variable, such as the period.
 _OF_CALLS = ("base.parents", "base.duplicates", "session_trees", "base.calls", "executions")
@@ -129,8 +130,9 @@ def export_bundle(
             with _bounded(ledger, progress, **given) as db:
                 at = format_time(now)
                 db.execute(f"CREATE OR REPLACE MACRO as_of_time() AS TIMESTAMPTZ '{at}'")
-                _keep(db, *_OF_CALLS, *_CLASSIFIED)
-                first, last, context, git = select(db, signed.size, variables, with_content)
+                keep_each(db, *_OF_CALLS, *_CLASSIFIED)
+                selecting = partial(select, db, signed.size, variables, with_content)
+                first, last, context, git = with_room(db, selecting)
                 of_store = store_findings.findings(db)
                 # Of a repository, a bundle has only what its records cite.
                 if not is_plain or last - first + 1 + len(context) < signed.size:
@@ -195,18 +197,18 @@ def _write_evidence(
     bounds = period(cover.period_from, cover.period_to)
     with Tables(draft) as tables, _bounded(draft, progress, bundle=bundle) as db:
         # These come first, since only the checks need what is being found meanwhile.
-        _keep(db, *_OF_CALLS)
+        keep_each(db, *_OF_CALLS)
         populations = write_populations(db, draft, tables, bounds, progress)
         progress("Finding activities", 0, 1)
         _write_json(draft / store_findings.STORE, bundle.wait())
         with bundle.verified():
-            _keep(db, *_CLASSIFIED)
+            keep_each(db, *_CLASSIFIED)
             findings = write_findings(
                 db, draft, tables, checks, cover.variables, on_ledger, progress
             )
-            trusted = write_scripts(db, draft, cover, checks)
-            samples = write_samples(db, draft, drawn, findings)
-            figures = read_figures(db, draft, cover)
+            trusted = with_room(db, lambda: write_scripts(db, draft, cover, checks))
+            samples = with_room(db, lambda: write_samples(db, draft, drawn, findings))
+            figures = with_room(db, lambda: read_figures(db, draft, cover))
         tables.wait()
     _write_json(draft / "checks" / "results.json", [one.as_json() for one in findings])
     _write_json(draft / "populations" / "counts.json", [one._asdict() for one in populations])
@@ -225,10 +227,10 @@ def _bounded(
     with snapshot.db as db:
         snapshot.define_all()
         pa.default_memory_pool().release_unused()
-        [(megabytes,)] = db.execute(_MEMORY_MB).fetchall()
+        [(more_bytes,)] = db.execute(_MORE_BYTES).fetchall()
+        limit_memory(db, _ROOM, more_bytes)
         # Each thread would need room of its own.
-        db.execute(f"SET memory_limit = '{megabytes:.0f}MB'; SET threads = 1")
-        db.execute("SET read_ahead_depth = 0; SET enable_external_file_cache = false")
+        db.execute("SET threads = 1")
         try:
             with planned_quickly(db):
                 yield db
@@ -236,11 +238,6 @@ def _bounded(
             raise StoreUnavailable(f"cannot write the bundle: {error}") from None
         except duckdb.ConversionException as error:
             raise BadInput(f"a parameter cannot be used: {error}") from None
-
-
-def _keep(db: duckdb.DuckDBPyConnection, *views: str) -> None:
-    for view in views:
-        keep(db, view)
 
 
 def _named_like_files(folders: Paths) -> list[Check]:

@@ -1,5 +1,6 @@
 """The period's rows of each view, what their columns mean, and the SQL behind them."""
 
+from functools import partial
 from importlib.resources import files
 from itertools import zip_longest
 from pathlib import Path
@@ -11,6 +12,7 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from ledger.util.progress import Progress
 from queries.bundle.tables import Tables
 from queries.catalog import describe
+from queries.memory import with_room
 from queries.sql_files import Variables, literal, script, variables_set
 
 _OF_THE_PERIOD = {
@@ -50,7 +52,8 @@ def write_populations(
             progress("Writing populations", done, len(_QUERIES))
             rows, view = db.sql(query), describe(name)
             gathered = _in_slices(db, query) if name == "tool_calls" else rows
-            count = tables.write(gathered, folder / "populations" / name)
+            stem = folder / "populations" / name
+            count = with_room(db, partial(tables.write, gathered, stem, name == "events"))
             db.execute("DROP TABLE IF EXISTS temp.sliced")
             sql = script(f"{query};", period)
             written.append(Population(name, count, name in _OF_THE_PERIOD, view.meaning, sql))
@@ -72,9 +75,9 @@ def _in_slices(db: DuckDBPyConnection, query: str) -> DuckDBPyRelation:
     # By ranges of ids, since a filter on their hash would be applied only after the gathering.
     starts = f"""SELECT DISTINCT call_id FROM base.mirror WHERE call_id IS NOT NULL
         QUALIFY row_number() OVER (ORDER BY call_id) % {_SLICE_EVENTS} = 1 ORDER BY call_id"""
-    bounds = [literal(call_id) for (call_id,) in db.execute(starts).fetchall()]
+    bounds = [literal(one) for (one,) in with_room(db, lambda: db.execute(starts).fetchall())]
     db.execute(f"CREATE TEMP TABLE sliced AS {query} LIMIT 0")
     for start, end in zip_longest(bounds, bounds[1:]):
         within = f"call_id >= {start}" + (f" AND call_id < {end}" if end else "")
-        db.execute(f"INSERT INTO sliced {query} AND {within}")
+        with_room(db, partial(db.execute, f"INSERT INTO sliced {query} AND {within}"))
     return db.table("sliced")

@@ -90,7 +90,7 @@ def write_scripts(
     named = set[str]().union(*uses.values(), *read_by.values())
 
     inputs, loading = list[Input](), []
-    (folder / INPUTS).mkdir()
+    (folder / INPUTS).mkdir(exist_ok=True)
     for schema, table in relations:
         name = _full_name(schema, table)
         # Every attached table, and of our own those that some SQL reads and none makes.

@@ -62,7 +62,7 @@ def write_samples(
         items = gather(db, folder, shown, findings)
         room -= len(items)
         own = folder / "samples" / str(draw.seq)
-        own.mkdir(parents=True)
+        own.mkdir(parents=True, exist_ok=True)
         for one in items:
             (own / f"{one.item.rank}.html").write_text(_item_page(redraw, one), "utf-8")
         (own / "index.html").write_text(_draw_page(redraw, items), "utf-8")

@@ -20,7 +20,7 @@ _PARTS = {
     "steps": "SELECT * EXCLUDE source FROM base.flow_steps",
     "mentioned": "SELECT first_seq, prompt_seq FROM base.mentions WHERE in_period(occurred_at)",
 }
-_CITED = """CREATE TEMP TABLE cited AS
+_CITED = """CREATE OR REPLACE TEMP TABLE cited AS
     SELECT DISTINCT git_commit, cited, role = 'policy' AS is_policy FROM base.citations
     WHERE ($with_content OR role = 'policy')
         AND (seq BETWEEN $first_seq AND $last_seq OR seq IN (FROM context))"""
@@ -74,11 +74,11 @@ def select(
     with variables_set(db, variables):
         [(first, last)] = db.execute(_RANGE).fetchall()
         bounds = {"first_seq": first, "last_seq": last}
-        db.execute("CREATE TEMP TABLE context (seq BIGINT)")
+        db.execute("CREATE OR REPLACE TEMP TABLE context (seq BIGINT)")
         if (first, last) != (1, cutoff_seq):
             needed = files("queries.bundle").joinpath("context.sql").read_text("utf-8")
             for name, query in _PARTS.items():
-                db.execute(f"CREATE TEMP TABLE {name} AS {query}")
+                db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
             db.execute(f"INSERT INTO context {needed}", bounds)
             db.execute("".join(f"DROP TABLE temp.{name};" for name in _PARTS))
         # Which session wrote a commit's lines tells of that session's content.
@@ -103,7 +103,7 @@ def _add_matched_calls(
 ) -> None:
     timeless = {name: value for name, value in variables.items() if not name.startswith("period_")}
     with variables_set(db, timeless), naming("source_reconciliation"), mistakes_named():
-        db.execute(f"CREATE TEMP TABLE paired AS {_check('source_reconciliation')}")
+        db.execute(f"CREATE OR REPLACE TEMP TABLE paired AS {_check('source_reconciliation')}")
     with variables_set(db, variables):
         db.execute(_MATCHED, bounds)
     db.execute("DROP TABLE paired")

@@ -37,11 +37,12 @@ class Tables:
         self._is_wanted = False
         self._thread.shutdown(cancel_futures=True)
 
-    def write(self, rows: DuckDBPyRelation, stem: Path) -> int:
+    def write(self, rows: DuckDBPyRelation, stem: Path, may_be_in_order: bool = False) -> int:
         """Returns how many rows there are."""
         path = f"{stem}.parquet"
-        in_order = rows.order("seq" if "seq" in rows.columns else "ALL")
-        in_order.write_parquet(path, compression="zstd", row_group_size=_GROUP_ROWS)
+        # A sort holds every row, or writes it to disk and reads it again.
+        if not (may_be_in_order and _is_in_order(_write_parquet(rows, path))):
+            _write_parquet(rows.order("seq" if "seq" in rows.columns else "ALL"), path)
         self._made.append(self._thread.submit(self._convert, stem))
         with pq.ParquetFile(path) as file:
             return int(file.metadata.num_rows)
@@ -72,6 +73,17 @@ class Tables:
             batches = file.iter_batches(_BATCH_ROWS, use_threads=False)
             wanted = takewhile(lambda _: self._is_wanted, batches)
             self.write_csv(Path(f"{stem}.csv"), file.schema_arrow.names, wanted)
+
+
+def _write_parquet(rows: DuckDBPyRelation, path: str) -> str:
+    rows.write_parquet(path, compression="zstd", row_group_size=_GROUP_ROWS)
+    return path
+
+
+def _is_in_order(path: str) -> bool:
+    with pq.ParquetFile(path) as file:
+        seqs = file.read(["seq"])["seq"]
+    return bool(seqs.equals(seqs.sort()))
 
 
 def read_table(db: DuckDBPyConnection, stem: Path) -> DuckDBPyRelation:
