@@ -4,14 +4,18 @@ import re
 from codecs import BOM_UTF8
 from hashlib import sha256
 from pathlib import Path
+from random import Random
 
+import duckdb
 import pyarrow.parquet as pq
 import pytest
 
 import queries
 from ledger import BadInput, Refused, StoreUnavailable
-from queries.bundle import populations
+from queries import memory
+from queries.bundle import check_results, export, populations
 from queries.bundle.frameworks import REQUIREMENTS
+from queries.bundle.tables import Tables
 from queries.check_runner import BUILT_IN
 from tests.findings import Auditor
 from tests.histories import ask, at, calls, observed
@@ -79,6 +83,41 @@ def test_calls_gathered_in_slices_are_all_there(ledger, out, monkeypatch):
     queries.export_bundle(ledger, out)
     found = [row["call_id"] for row in rows(out / "populations/tool_calls.csv")]
     assert found == [f"c{n}" for n in range(30)]
+
+
+@pytest.mark.usefixtures("one_check")
+def test_in_shares_and_out_of_memory_the_tables_are_the_same(ledger, tmp_path, monkeypatch):
+    def full_at_first(db, step):
+        tries = []
+
+        def attempt():
+            tries.append(step())
+            if len(tries) == 1:
+                raise duckdb.OutOfMemoryException
+            return tries[-1]
+
+        return with_room(db, attempt)
+
+    def tables(name):
+        queries.export_bundle(ledger, out := tmp_path / name, start=at(5), end=at(25))
+        paths = [*out.glob("checks/*.csv"), *out.glob("populations/*.csv")]
+        return {path.relative_to(out): path.read_bytes() for path in paths}
+
+    ledger.append(calls(30))
+    plain, with_room = tables("plain"), memory.with_room
+    monkeypatch.setattr(memory, "EVENTS_PER_SHARE", 7)
+    for module in (memory, export, check_results):
+        monkeypatch.setattr(module, "with_room", full_at_first)
+    assert tables("tight") == plain
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_only_may_be_in_order_are_put_in_order(tmp_path, seed):
+    seqs = Random(seed).sample(range(100), 100) if seed else list(range(100))
+    with duckdb.connect() as db, Tables(tmp_path) as tables:
+        tables.write(db.sql(f"SELECT unnest({seqs}) AS seq, 'x' AS x"), tmp_path / "t", True)
+        tables.wait()
+    assert [int(row["seq"]) for row in rows(tmp_path / "t.csv")] == list(range(100))
 
 
 def test_a_period_with_no_event_verifies(ledger, out):
