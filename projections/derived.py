@@ -120,6 +120,8 @@ def _activities(page: list[Row]) -> Iterator[dict[str, Any]]:
 
 def _secrets(page: list[Row]) -> Iterator[dict[str, Any]]:
     for row, hinted in zip(page, _hinted(page), strict=True):
+        if not (hinted or is_masked(row.content)):
+            continue
         masks, text = (
             _masks(row),
             row.content.decode(errors="replace") if row.content and hinted else "",

@@ -35,6 +35,7 @@ _REASONS: Mapping[Effect, str] = {
     "manage_capability": "{} changes what the agent can do",
     "unknown": "{} is not a known tool",
 }
+_NO_POLICY = Scope()
 _SOURCE_KEYS = ("command", "cmd", "code", "script")
 _IGNORE_WORKDIR = ("bash", "monitor")
 _PATCH_KEYS = ("patch", "input", "command", "diff")
@@ -51,6 +52,17 @@ def classify(
 
     A relative path counts from `workdir` and from each of `other_workdirs`.
     """
+    found, effect, activities, may_keep_branch = _walk(
+        tool, args, (workdir, *other_workdirs), scope, disk
+    )
+    keeps_branch = may_keep_branch and not any(map(_hides_branch, activities))
+    return replace(found.context(effect), activities=activities, keeps_branch=keeps_branch)
+
+
+def _walk(
+    tool: str, args: Any, workdirs: Sequence[str], scope: Scope, disk: Disk
+) -> tuple[Findings, Effect, tuple[Activity, ...], bool]:
+    """The last is whether it was followed to its end, and nothing in it moves the branch."""
     does = Recorder(str(tool), disk.exists)
     found = Findings(scope, disk, "low", does)
     effect: Effect = "unknown"
@@ -59,18 +71,19 @@ def classify(
             found.unread(str(limits.TooLarge(limits.NAME_LENGTH, "characters in a tool's name")))
         kind, custom = kind_of(tool, args), declared(tool, scope.tools)
         effect = custom.effect if custom else EFFECTS[kind]
-        folders = dict.fromkeys((workdir, *other_workdirs))
+        folders = dict.fromkeys(workdirs)
         _name(tool, kind, effect, args, folders, found)
         for folder in folders:
             with found.does.during(_PATHS.get(tool.lower().split("__")[-1], "files")):
                 _examine(tool, kind, custom, args, folder, found)
         activities = does.activities()
         if found.lost_folder:
-            meant = classify(tool, args, workdir, Scope(tools=scope.tools), BlankDisk(disk.home))
+            meant = classify(
+                tool, args, workdirs[0], Scope(tools=scope.tools), BlankDisk(disk.home)
+            )
             placed = (one for one in activities if not _is_relative(one))
             activities = tuple(dict.fromkeys((*meant.activities, *placed)))
-        keeps_branch = not does.moves_branch and not any(map(_hides_branch, activities))
-        return replace(found.context(effect), activities=activities, keeps_branch=keeps_branch)
+        return found, effect, activities, not does.moves_branch
     except limits.TooLarge as past:
         found.unread(str(past))
     except (RecursionError, MemoryError):
@@ -79,16 +92,14 @@ def classify(
         # Some runtimes run the tool anyway if the gate raises.
         found.unread(f"analysis failed with {type(error).__name__}")
     does.note("unknown")
-    return replace(found.context(effect), activities=does.activities())
+    return found, effect, does.activities(), False
 
 
 def activities_of(tool: str, args: Any, workdir: str | None) -> tuple[Activity, ...]:
     """What a recorded call did, from its own text alone. It never raises."""
     disk = BlankDisk()
     folder = absolute(workdir, "", disk) if isinstance(workdir, str) else ""
-    return classify(
-        tool, args, folder if folder[:1] == "/" else UNKNOWN_FOLDER, Scope(), disk
-    ).activities
+    return _walk(tool, args, [folder if folder[:1] == "/" else UNKNOWN_FOLDER], _NO_POLICY, disk)[2]
 
 
 def _hides_branch(activity: Activity) -> bool:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
 import duckdb
+import orjson
 import pyarrow as pa
 
 from ledger.errors import BadInput, StoreUnavailable, VerificationFailed
@@ -135,6 +136,8 @@ def _verify(folder: Path) -> list[int]:
     """Returns the events whose content is erased."""
     try:
         walk = verify.Walk(folder)
+        # The script does without it, and a record that it cannot read fails the export anyway.
+        walk.parse = orjson.loads
         for _ in walk:
             pass
     except verify.Failed as failure:

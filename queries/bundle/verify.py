@@ -175,6 +175,8 @@ def _check_files(folder: Path) -> str:
 class Walk:
     """Yields each record's seq, bytes and content. Only its end shows that they all hold."""
 
+    parse: Callable[[bytes], Any] = staticmethod(json.loads)
+
     def __init__(
         self, folder: Path, anchors: Sequence[str] = (), outside: "Outside | None" = None
     ) -> None:
@@ -231,7 +233,7 @@ class Walk:
     def _records(self, name: str) -> Iterator[tuple[int, bytes, dict[str, Any]]]:
         with _reading(name):
             for line in _lines(self.folder / name, RECORD_BYTES_MAX):
-                fields = json.loads(line)
+                fields = self.parse(line)
                 _require(type(fields["seq"]) is int and "capture" in fields, "a line is no record")
                 yield fields["seq"], line, fields
 

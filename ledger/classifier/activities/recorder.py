@@ -146,7 +146,7 @@ class Recorder:
 def _in_order(runs: set[Run]) -> tuple[Run, ...]:
     return tuple(
         Run(_fit(command, limits.EVIDENCE_LENGTH), folder and _fit(folder, limits.PATH_LENGTH))
-        for command, folder in sorted(runs, key=str)
+        for command, folder in (sorted(runs, key=str) if len(runs) > 1 else runs)
     )
 
 
