@@ -1,19 +1,14 @@
 """Commands that put events in a ledger."""
 
 import os
-import signal
-import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ledger.errors import BadInput, StoreUnavailable, TokenNotAccepted
-from ledger.util.progress import Progress
+from ledger.errors import BadInput
 from ledger_app.cli.options import Format, FormatOption, LedgerOption
 from ledger_app.cli.output import print_result, print_rows, progress_bar, say
 
@@ -23,9 +18,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _COUNTS = ("records", "new_calls", "new_events", "already_recorded", "conflicts", "unreadable")
-_RETRY_SECONDS_MAX = 30
-
-_T = TypeVar("_T")
 
 
 @commands.command()
@@ -150,7 +142,9 @@ def import_(
     if producer is not None and not follow:
         raise BadInput("--producer is for --follow")
     if follow:
-        reports = _follow(ledger, paths, source, "import" if producer is None else producer)
+        from ledger_app.cli.following import follow_logs
+
+        reports = follow_logs(ledger, paths, source, "import" if producer is None else producer)
     else:
         reports = _import_once(ledger, paths, source)
     for report in reports:
@@ -191,86 +185,6 @@ def _workers_if_new(ledger: str | None, paths: list[str]) -> AbstractContextMana
     from ledger.importers.workers import workers_for
 
     return workers_for(logs_in(paths))
-
-
-def _follow(
-    ledger: str | None, paths: list[str], source: str | None, name: str
-) -> "list[FileReport]":
-    """Until it is stopped. Warnings and progress are printed as they come."""
-    from ledger import Ledger
-    from ledger.api import backend_of
-    from ledger.gate.producers import checked_name
-    from ledger.importers.file_report import warnings_of
-    from ledger.importers.follow import Follower, check_followable
-    from ledger.integrations.heartbeats import Heartbeats
-    from ledger.remote.client.address import server_named
-
-    check_followable(paths, source)
-    checked_name(name)
-    # A service manager stops it with SIGTERM, and a shell's background job ignores SIGINT.
-    for ending in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(ending, signal.default_int_handler)
-    with Ledger(ledger, create=True) as opened:
-        destination = backend_of(opened).imports()
-
-        def run(step: Callable[[], _T]) -> _T:
-            return _waiting_for_the_server(step) if server_named(ledger) else step()
-
-        try:
-            follower = run(lambda: Follower(destination, paths, source))
-        except KeyboardInterrupt:
-            raise StoreUnavailable("stopped before anything was imported") from None
-        reports = follower.reports.values()
-        warned: set[str] = set()
-        calls = events = 0
-        # From the loop itself, so that a follower which hangs falls silent.
-        heartbeats = Heartbeats.on(opened, name, observing=True)
-
-        def advance(progress: Progress, stage: str, done: int, total: int) -> None:
-            progress(stage, done, total)
-            heartbeats.tick()
-
-        def poll() -> None:
-            heartbeats.tick()
-            with progress_bar() as bar:
-                follower.poll(partial(advance, bar))
-
-        with suppress(KeyboardInterrupt):
-            say("Following the logs. Ctrl-C stops it.")
-            while True:
-                run(poll)
-                for problem in warnings_of(reports):
-                    if problem not in warned:
-                        warned.add(problem)
-                        say(f"warning: {problem}")
-                if new := sum(report.new_events for report in reports) - events:
-                    destination.sign()
-                    new_calls = sum(report.new_calls for report in reports) - calls
-                    say(f"{time.strftime('%X')}  new calls: {new_calls:,}, new events: {new:,}")
-                    calls, events = calls + new_calls, events + new
-                time.sleep(follower.pause)
-        follower.finish()
-        heartbeats.record_clean_stop()
-        destination.sign()
-    return list(reports)
-
-
-def _waiting_for_the_server(step: Callable[[], _T]) -> _T:
-    pause, said = 1, None
-    while True:
-        try:
-            result = step()
-        except TokenNotAccepted:
-            raise
-        except StoreUnavailable as error:
-            if said != (said := str(error)):
-                say(f"warning: {error}. Waiting for it; the logs keep what is not sent")
-            time.sleep(pause)
-            pause = min(2 * pause, _RETRY_SECONDS_MAX)
-        else:
-            if said:
-                say("The server answers again.")
-            return result
 
 
 def _totals(reports: "list[FileReport]") -> dict[str, int]:

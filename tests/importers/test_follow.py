@@ -184,5 +184,26 @@ def test_the_command_keeps_up_and_ends_with_its_report(ledger, folder, ending):
     assert ledger.verify().signed == 7
 
 
+def test_the_command_waits_for_postgresql_and_loses_nothing(postgres, folder, tmp_path):
+    url, log = postgres.new_database(), folder / "live.jsonl"
+    grow(log, call(1))
+    args = ("import", "logs", "--follow", "--ledger", url, "--format", "json")
+    with commands.start(*args, cwd=tmp_path) as process:
+        try:
+            assert any(b"new calls: 1" in line for line in process.stderr)
+            postgres.stop("immediate")
+            grow(log, call(2))
+            assert b"Waiting for it" in process.stderr.readline()
+            postgres.start()
+            assert any(b"new calls: 1" in line for line in process.stderr)
+        finally:
+            postgres.start()
+            process.terminate()
+        out, err = process.communicate()
+    assert (process.returncode, json.loads(out)["new_calls"]) == (0, 2), err
+    with Ledger(url) as ledger:
+        assert ledger.verify().signed == 7
+
+
 def test_a_pipe_cannot_be_followed(cli):
     assert "only files and folders" in cli("import", "-", "--follow", code=2).err
