@@ -8,6 +8,7 @@ at fault, goes on to `routes.events.append`, which says what is wrong.
 from asyncio import Future
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -17,33 +18,35 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ledger.errors import BadInput, Conflict, LedgerError, StoreUnavailable
 from ledger.gate.tokens import Token
-from ledger.importers.native.validate import checked
-from ledger.log.rows import Entry
+from ledger.importers.native.schema import observed_event
 from ledger.rules.tokens import stamp
 from ledger.util import json_read
 from ledger_app.web import access
-from ledger_app.web.http import SMALL_BYTES, text_of
+from ledger_app.web.http import SMALL_BYTES
 from ledger_app.web.routes import events
 from ledger_app.web.service import BEARER, Service
 from ledger_app.web.write_queue import Unchecked
 
 _ROUTE = Route("/v1/events", events.append)
+_EXPLAINED_BY_ROUTE = (BadInput, Conflict, UnicodeDecodeError)
 _REPORT = b'{"new": %d, "already_recorded": %d, "assumed_utc": %d, "last_seq": %d, "ok": true}'
 
 
 class _Submitted:
     def __init__(self, service: Service, token: Token, line: bytes) -> None:
         self.token, self._mapper, self._line = token, service.log.mapper, line
-        self.appended = service.append(token, Unchecked(self._entries))
+        self.appended = service.append(token, Unchecked(self._parse))
 
     def report(self) -> bytes:
         [(seq, is_new, _)] = self.appended.result()
         return _REPORT % (is_new, not is_new, self._assumed_utc, seq)
 
-    def _entries(self) -> list[Entry]:
-        given = [(1, json_read.parse(text_of(self._line)))]
-        [(_, entry, self._assumed_utc)] = checked(self._mapper, given, "line", stamp(self.token))
-        return [entry]
+    def _parse(self) -> Unchecked:
+        return Unchecked(partial(self._validate, json_read.parse(self._line.decode())))
+
+    def _validate(self, given: object) -> Unchecked:
+        event, self._assumed_utc = observed_event(given, stamp(self.token))
+        return Unchecked(lambda: [self._mapper.to_stored_event(event)])
 
 
 class Shortcut:
@@ -96,7 +99,7 @@ class AnsweringSubmitted:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         submitted: _Submitted | None = scope.get("submitted")
-        if not submitted or isinstance(submitted.appended.exception(), BadInput | Conflict):
+        if not submitted or isinstance(submitted.appended.exception(), _EXPLAINED_BY_ROUTE):
             return await self._app(scope, receive, send)
         scope["route"] = _ROUTE
         BEARER.set(submitted.token)

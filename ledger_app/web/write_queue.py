@@ -28,18 +28,22 @@ _Answer = tuple[Any, Exception | None]
 
 
 class Unchecked(NamedTuple):
-    """Small events. Checked one after another here, they take half as long as between reads."""
+    """Small events that have steps to go before they are entries.
 
-    entries: Callable[[], list[Entry]]
+    Each step is taken for a whole group, while its code is in the processor's cache. That takes
+    half as long as checking each event between the reads of a socket.
+    """
+
+    step: "Callable[[], Unchecked | list[Entry]]"
 
 
+# A command, or observed events, which only have to be appended.
 _Work = Callable[[], Any] | list[Entry] | Unchecked
 
 
 class _Job(NamedTuple):
     token: Token
-    # A command, or observed events, which only have to be appended.
-    work: Callable[[], Any] | list[Entry]
+    work: _Work
     future: Future[Any]
 
 
@@ -48,7 +52,7 @@ class Committer:
 
     def __init__(self, log: Log, bearers: Bearers) -> None:
         self._log, self._bearers = log, bearers
-        self._waiting: SimpleQueue[tuple[Token, _Work, Future[Any]] | None] = SimpleQueue()
+        self._waiting: SimpleQueue[_Job | None] = SimpleQueue()
         # The end of the log and its tokens, after the last group that only appended.
         self._left: tuple[tuple[int, bytes], Issued] | None = None
         self._thread = threading.Thread(target=self._run, name="committer", daemon=True)
@@ -57,8 +61,8 @@ class Committer:
     def submit(self, token: Token, work: _Work) -> Future[Any]:
         if self._waiting.qsize() >= BACKLOG_MAX:
             raise StoreUnavailable("too many writes are waiting; try again")
-        self._waiting.put((token, work, future := get_running_loop().create_future()))
-        return future
+        self._waiting.put(job := _Job(token, work, get_running_loop().create_future()))
+        return job.future
 
     def close(self) -> None:
         self._waiting.put(None)
@@ -66,8 +70,8 @@ class Committer:
 
     def _run(self) -> None:
         while first := self._waiting.get():
-            if job := _checked(*first):
-                _send(self._commit([job]))
+            if group := _checked([first]):
+                _send(self._commit(group))
 
     def _commit(self, group: list[_Job]) -> dict[Future[Any], _Answer]:
         is_begun = False
@@ -95,13 +99,18 @@ class Committer:
 
     def _fill(self, group: list[_Job]) -> None:
         weight = sum(map(_weight, group))
-        while weight < GROUP_MAX and not self._waiting.empty():
-            if (waiting := self._waiting.get()) is None:
-                self._waiting.put(None)
+        while True:
+            more = []
+            while weight < GROUP_MAX and not self._waiting.empty():
+                if (job := self._waiting.get()) is None:
+                    self._waiting.put(None)
+                    break
+                more.append(job)
+                weight += _weight(job)
+            if not more:
                 return
-            if job := _checked(*waiting):
-                group.append(job)
-            weight += _weight(job) if job else 1
+            # Others come meanwhile.
+            group += _checked(more)
 
     def _issued(self) -> Issued:
         """No token has changed while the log ends where our own observed events left it."""
@@ -118,6 +127,7 @@ class Committer:
             results = iter(append([*chain.from_iterable(lots.values())]) if lots else ())
             answers = {key: (list(islice(results, len(lot))), None) for key, lot in lots.items()}
         for _, work, future in (job for job in jobs if job.future not in answers):
+            assert not isinstance(work, Unchecked)
             answers[future] = self._answer(
                 partial(append, work) if isinstance(work, list) else work
             )
@@ -137,12 +147,17 @@ class Committer:
             return None, error
 
 
-def _checked(token: Token, work: _Work, future: Future[Any]) -> _Job | None:
-    try:
-        return _Job(token, work.entries() if isinstance(work, Unchecked) else work, future)
-    except Exception as error:
-        _send({future: (None, error)})
-        return None
+def _checked(jobs: list[_Job]) -> list[_Job]:
+    """Those at fault are told at once, and left out."""
+    while any(isinstance(job.work, Unchecked) for job in jobs):
+        given, jobs = jobs, []
+        for token, work, future in given:
+            try:
+                stepped = work.step() if isinstance(work, Unchecked) else work
+                jobs.append(_Job(token, stepped, future))
+            except Exception as error:
+                _send({future: (None, error)})
+    return jobs
 
 
 def _send(answers: dict[Future[Any], _Answer]) -> None:

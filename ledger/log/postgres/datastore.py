@@ -1,6 +1,7 @@
 """`eventsourcing`'s PostgreSQL datastore, made durable, quick to fail and quick to recover."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -10,7 +11,8 @@ from typing import Any, TypeVar
 import psycopg
 from eventsourcing.postgres import PostgresDatastore
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import TransactionStatus
+from psycopg.pq import Escaping, ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGresult
 
 from ledger.errors import BadInput, StoreDamaged, StoreUnavailable
 from ledger.log.blocks import Block, Lease
@@ -284,7 +286,7 @@ class Write(Transaction):
         if self.connection.pgconn.transaction_status != TransactionStatus.INTRANS:
             raise StoreUnavailable(f"a write to {location} failed, and nothing was recorded")
         try:
-            self.connection.commit()
+            _run_script(self.connection, "COMMIT")
         except psycopg.Error as error:
             raise StoreUnavailable(
                 f"{location} did not confirm a commit, which may or may not have landed: "
@@ -309,12 +311,28 @@ def _parameters(url: str) -> dict[str, Any]:
 def _begin(connection: Connection, deadline: float, creating: bool) -> tuple[int, bytes] | None:
     """Begin, lock and read the end of the log, in one round trip."""
     # An advisory lock, since LOCK TABLE takes the right to change rows.
-    cursor = connection.execute(
+    last = _run_script(
+        connection,
         f"{_BEGIN} SET LOCAL lock_timeout = {_milliseconds(deadline - time.monotonic())};"
         f"SELECT pg_advisory_xact_lock({APPLICATION_ID}, 0); {'' if creating else LAST}",
-        prepare=False,
     )
-    return None if creating else cursor.set_result(-1).fetchone()
+    if creating or not last.ntuples:
+        return None
+    return int(last.get_value(0, 0) or 0), Escaping().unescape_bytea(last.get_value(0, 1) or b"")
+
+
+def _run_script(connection: Connection, script: str) -> PGresult:
+    """The last statement's result, as text."""
+    if threading.current_thread() is threading.main_thread():
+        result = connection.execute(script, prepare=False).set_result(-1).pgresult
+        assert result
+        return result
+    # psycopg's own wait can be interrupted, which only the main thread needs. It takes the GIL
+    # back for each result, and in a busy server has to queue for it each time.
+    result = connection.pgconn.exec_(script.encode())
+    if result.status not in (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK):
+        raise psycopg.errors.error_from_result(result)
+    return result
 
 
 def _milliseconds(seconds: float) -> int:

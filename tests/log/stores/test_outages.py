@@ -117,6 +117,33 @@ def test_the_servers_defaults_weaken_no_write(ledger, location):
         assert run("SHOW transaction_isolation") == [("read committed",)]
 
 
+@pytest.mark.parametrize(
+    "test",
+    [
+        test_a_stale_connection_fails_nobody,
+        test_a_commit_that_is_not_confirmed_is_not_sent_again,
+        test_the_servers_defaults_weaken_no_write,
+    ],
+)
+def test_the_same_holds_off_the_main_thread(ledger, location, test):
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(test, ledger, location).result()
+
+
+def test_any_thread_gives_up_on_a_held_lock_and_then_reads_the_same_end(ledger, location):
+    database = location.rpartition("/")[2]
+    run_sql(location, f"ALTER DATABASE {database} SET bytea_output = escape")
+
+    def end_of(opened):
+        with opened._log.transaction():
+            return opened._log.recorder.last()
+
+    with Ledger(location, wait=0.05) as other, ThreadPoolExecutor(1) as thread:
+        with ledger._log.transaction(), pytest.raises(StoreUnavailable, match="another writer"):
+            thread.submit(end_of, other).result()
+        assert thread.submit(end_of, other).result() == end_of(other) == ledger._log.recorder.last()
+
+
 def test_an_owner_that_lost_its_connection_keeps_a_view_only_if_it_is_free(ledger, location):
     with ledger.trust.offer("mcp/tools", "tools", []) as first:
         end_other_sessions(location)
