@@ -2,6 +2,7 @@ import signal
 import stat
 import subprocess
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
@@ -176,3 +177,18 @@ def test_a_ledger_is_never_made_over_another(ledger):
     Path(ledger.location, "log.db").unlink()
     with pytest.raises(StoreUnavailable, match="is gone"):
         Ledger(ledger.location, create=True)
+
+
+@pytest.mark.parametrize("side", ["log.db-wal", "log.db-shm"])
+@pytest.mark.parametrize("pause", [0, 0.1], ids=["at once", "in a folder that had settled"])
+def test_a_write_is_refused_once_a_side_file_is_replaced(tmp_path, side, pause):
+    with Ledger.init(tmp_path / "home") as ledger:
+        ledger.append(observed(call_id="a"))
+        time.sleep(pause)
+        ledger.append(observed(call_id="b"))
+        (tmp_path / "other").touch()
+        (tmp_path / "other").replace(tmp_path / "home" / side)
+        for _ in range(2):
+            with pytest.raises(StoreUnavailable, match="deleted or replaced"):
+                ledger.append(observed(call_id="c"))
+            time.sleep(pause)

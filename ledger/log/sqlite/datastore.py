@@ -125,9 +125,9 @@ class Write(Transaction):
     db: sqlite3.Connection
 
     def __init__(self, store: LedgerDatastore) -> None:
-        super().__init__(store.writers)
+        super().__init__(writers := store.writers)
         self._store, self._lease = store, new_lease()
-        self._lock = FileLock(store.lock, store.writers.wait)
+        self._lock = FileLock(store.lock, writers.wait)
 
     def open(self) -> None:
         self._lock_and_connect()
@@ -145,8 +145,8 @@ class Write(Transaction):
         self.handle().execute("COMMIT")
         try:
             # The files may have gone since the transaction began.
-            self._pin.check(self._store.path)
-            self._pin.note()
+            (pin := self._pin).check(self._store.path)
+            pin.note()
         except OSError as error:
             raise self._store.unusable(error) from None
 
@@ -175,8 +175,9 @@ class Write(Transaction):
         self._lock.begin()
         try:
             self.db = store.writer.take(self._lease)
-            _refuse_second_name(store.path)
-            if self._pin.was_overwritten():
+            if (now := self._pin.state()).links > 1:
+                _refuse_second_name(store.path)
+            if self._pin.was_overwritten(now):
                 self._refuse_damage()
         except OSError as error:
             raise store.unusable(error) from None

@@ -28,6 +28,8 @@ from ledger.errors import StoreUnavailable
 from ledger.log.locks import POLL_SECONDS
 
 BUSY_SECONDS = 5.0
+# Two changes within this long can leave a folder with one time.
+_TICK_NS = 50_000_000
 
 
 class _Range(NamedTuple):
@@ -47,6 +49,15 @@ _OFD_SETLK: int | None = getattr(fcntl, "F_OFD_SETLK", 90 if _IS_MACOS else None
 Identity = tuple[int, int]
 
 
+class State(NamedTuple):
+    """The database's size, time and names, and how far the WAL has been written and folded."""
+
+    size: int
+    changed_at: int
+    links: int
+    wal: bytes
+
+
 def identity(path: str | Path | int) -> Identity | None:
     try:
         found = os.stat(path)  # noqa: PTH116 (also takes a descriptor)
@@ -61,13 +72,16 @@ class Pin:
     def __init__(self, path: Path) -> None:
         self._path, real = str(path), os.path.realpath(path)
         self._wal_path, self._index_path = f"{real}-wal", f"{real}-shm"
+        self._folder = str(Path(real).parent)
+        # The folder as it was when the side files were last found in it.
+        self._settled: tuple[object, ...] | None = None
         # Kept open, so that no other file can be given its inode number.
         self._database = _open(path)
         self.identity = identity(self._database.fileno())
         self._process = os.getpid()
         self._index: FileIO | None = None
         self._side_files: tuple[Identity | None, Identity | None] | None = None
-        self._seen: tuple[int, int, bytes] | None = None
+        self._seen: State | None = None
         self._is_ofd = True
 
     def hold_database(self) -> None:
@@ -103,7 +117,7 @@ class Pin:
         if not self._is_ofd:
             self._lock(self._database, _DATABASE_IN_USE)
             self._lock(self._index, _INDEX_IN_USE)
-        if not self._has_side_files():
+        if not self._keeps_side_files():
             raise StoreUnavailable(
                 f"{path}-wal or -shm was deleted or replaced while the ledger was open. "
                 "Open it again, and run `ledger verify`"
@@ -116,14 +130,19 @@ class Pin:
     def wal_is_deleted(self) -> bool:
         return self._side_files is not None and identity(self._wal_path) is None
 
-    def was_overwritten(self) -> bool:
+    def state(self) -> State:
+        found = os.fstat(self._database.fileno())
+        header = os.pread(self._index.fileno(), 132, 0) if self._index else b""
+        return State(found.st_size, found.st_mtime_ns, found.st_nlink, header[:100] + header[128:])
+
+    def was_overwritten(self, now: State) -> bool:
         """Whether the database has changed in a way that no checkpoint explains, since `note`."""
-        if self._seen is None or (now := self._state()) is None:
+        if (seen := self._seen) is None or not (seen.wal and now.wal):
             return False
-        return now[0] < self._seen[0] or (now[1] != self._seen[1] and now[2] == self._seen[2])
+        return now.size < seen.size or (now.changed_at != seen.changed_at and now.wal == seen.wal)
 
     def note(self) -> None:
-        self._seen = self._state()
+        self._seen = self.state()
 
     def stop_checkpoints(self, stop: bool) -> None:
         """A reader's own lock on its snapshot is a POSIX lock too."""
@@ -168,12 +187,25 @@ class Pin:
     def _has_side_files(self) -> bool:
         return self._side_files == (identity(self._wal_path), identity(self._index_path))
 
-    def _state(self) -> tuple[int, int, bytes] | None:
-        """The database's size and time, and how far the WAL has been written and folded."""
-        if self._index is None:
-            return None
-        found, header = os.fstat(self._database.fileno()), os.pread(self._index.fileno(), 132, 0)
-        return found.st_size, found.st_mtime_ns, header[:100] + header[128:]
+    def _keeps_side_files(self) -> bool:
+        """They are looked at only if their folder has changed.
+
+        Once a file's time has been asked for, Linux updates its inode at the very next write. For
+        the WAL, that would slow every commit.
+        """
+        try:
+            folder = os.stat(self._folder)  # noqa: PTH116 (faster)
+        except OSError:
+            return False
+        changed_at = folder.st_ctime_ns
+        now = folder.st_dev, folder.st_ino, changed_at, self._side_files
+        if now == self._settled:
+            return True
+        # A time in whole seconds is from a file system that keeps no finer one.
+        is_settled = changed_at % 10**9 and time.time_ns() - changed_at > _TICK_NS
+        is_kept = self._has_side_files()
+        self._settled = now if is_settled and is_kept else None
+        return is_kept
 
     def _lock(self, file: FileIO, part: _Range) -> None:
         deadline = time.monotonic() + BUSY_SECONDS
