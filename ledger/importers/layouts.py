@@ -30,17 +30,29 @@ def json_documents(file: InputFile) -> Iterator[Document | Unreadable]:
 
 def salvage(text: str) -> Any:
     """As `json_read.salvage`, but by orjson wherever the two cannot differ."""
-    body = text.encode()
+    value = _by_orjson(text.encode())
+    return json_read.salvage(text) if value is None else value
+
+
+def parse(text: str) -> Any:
+    """The same for `json_read.parse`."""
+    value = _by_orjson(body := text.encode())
+    # A repeated key is dropped with its colon, which only an escaped one could make up for.
+    if value is None or b"\\u003" in body or orjson.dumps(value).count(b":") != body.count(b":"):
+        return json_read.parse(text)
+    return value
+
+
+def _by_orjson(body: bytes) -> Any:
     outline = body.translate(_OUTLINE)
-    if _TOO_LONG_FOR_ORJSON not in outline:
-        try:
-            value = orjson.loads(body)
-        except orjson.JSONDecodeError:
-            pass
-        else:
-            if outline.count(b"[") <= json_read.NESTING_MAX or not json_read.is_too_deep(value):
-                return value
-    return json_read.salvage(text)
+    if _TOO_LONG_FOR_ORJSON in outline:
+        return None
+    try:
+        value = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return None
+    is_deep = outline.count(b"[") > json_read.NESTING_MAX and json_read.is_too_deep(value)
+    return None if is_deep else value
 
 
 def _is_event_stream(file: InputFile) -> bool:

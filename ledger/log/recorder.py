@@ -18,6 +18,7 @@ step. Signing comes later and apart (`signer.py`), which is why a writer needs n
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
@@ -55,6 +56,16 @@ class Appended(NamedTuple):
     seq: int
     new: bool
     differs: tuple[str, ...] = ()
+
+
+class Placed(NamedTuple):
+    """New entries as rows, which hold only while the log ends with the hashes `after`."""
+
+    after: bytes
+    tip: Tip
+    rows: list[Row]
+    lookups: list[tuple[str, int]]
+    moves: Moves
 
 
 class Owner(Protocol):
@@ -220,6 +231,33 @@ class LedgerRecorder(ApplicationRecorder):
                     numbered = [(seq, screened(entry)) for seq, entry in numbered]
                 self.insert_rows(*place(numbered, tip, versions, now))
         return results
+
+    def placing(self, entries: Sequence[Entry]) -> Callable[[], Placed | None]:
+        """Inside `writing()`, read what a later append of these needs. Any thread can do the rest.
+
+        That gives None if one of them is a retry.
+        """
+        tip, found = deepcopy(self.tip()), self.existing(entries)
+        redacts = self._redacts_under(self._controls_at(tip))
+        after, now = tip.hashes, times.format_time(self.clock())
+
+        def placed() -> Placed | None:
+            if any(seq for seq, _ in found) or len({one.id for one in entries}) < len(entries):
+                return None
+            versions = {e.originator_id: v or 0 for e, (_, v) in zip(entries, found, strict=True)}
+            ready = map(screened, entries) if redacts else entries
+            numbered = enumerate(ready, tip.frontier.size + 1)
+            return Placed(after, tip, *place(numbered, tip, versions, now))
+
+        return placed
+
+    def append_placed(self, placed: Placed) -> list[Appended] | None:
+        """Inside `writing()`. None, with nothing recorded, if the log has moved since."""
+        if self.tip().hashes != placed.after:
+            return None
+        self._tip = placed.tip
+        self.insert_rows(placed.rows, placed.lookups, placed.moves)
+        return [tuple.__new__(Appended, (row[0], True, ())) for row in placed.rows]
 
     def redacts(self) -> bool:
         """Whether the policy in force has secrets masked. `append` asks again under the lock."""

@@ -1,7 +1,9 @@
 """Telling a retry from another event under the same id."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from ledger.errors import Conflict
 from ledger.log.redaction import comparable
 from ledger.log.rows import Entry, Row, content_fields, record_fields
 from ledger.util import json_write
@@ -32,6 +34,15 @@ def differences(retry: Entry, first: Entry | Row) -> tuple[str, ...]:
         for name in old | new
         if name not in _NOT_AS_GIVEN and not json_write.same(old.get(name), new.get(name))
     )
+
+
+@contextmanager
+def naming_conflicts(place: str, lines: Sequence[int]) -> Iterator[None]:
+    """`place` is what an error calls an entry, before its number: "events.jsonl, line"."""
+    try:
+        yield
+    except Conflict as error:
+        raise Conflict(f"{place} {lines[error.index]}: {error}") from None
 
 
 def describe_conflict(retry: Entry, first: Entry | Row, fields: Sequence[str]) -> str:

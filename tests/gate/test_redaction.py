@@ -12,7 +12,7 @@ from ledger.classifier.redaction import mask_of, redacted_args
 from ledger.classifier.secrets import find_secrets
 from ledger.importers.follow import Follower
 from ledger.importers.native import validate
-from ledger.importers.native.spool import Spool
+from ledger.importers.native.spool import Spool, unpacked
 from ledger.integrations.frameworks.arguments import Validated, as_approved
 from ledger.integrations.frameworks.call import _first_answer
 from ledger.remote.client import outbox
@@ -181,7 +181,7 @@ def test_a_long_file_is_masked_in_the_workers_before_it_is_set_aside(desk, monke
     (path := desk.work / "events.jsonl").write_text("\n".join(lines))
     spooled, add = [], Spool.add
     monkeypatch.setattr(
-        Spool, "add", lambda self, batch: (spooled.extend(batch[1]), add(self, batch))
+        Spool, "add", lambda self, part: (spooled.extend(unpacked(part.packed)[1]), add(self, part))
     )
     assert desk.ledger.append_file(path).new == len(spooled) == 2100
     assert not any(TOKEN.encode() in one.content for one in spooled)

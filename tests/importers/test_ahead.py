@@ -100,11 +100,13 @@ def test_orjson_reads_a_line_only_where_it_reads_it_the_same():
     odd += [str(sign * 2**bits + by) for sign in (1, -1) for bits in (63, 64) for by in (-1, 0, 1)]
     odd += [r'"\ud800"', r'"\ud83d\ude00"', r'"\\ud800\u0000"', '"\t"', '"é\u2028"', "\x0c1", "1 2"]
     odd += ['{"a": 1, "b": 2, "a": 3}', "[1,]", "\ufeff1", json.dumps([[]] * 200)]
+    odd += [r'{"a": 1, "a": "\u003a"}', r'{"a": ":", "\u0061": ":"}', '{"a:": ":"}', "null"]
     odd += ["[" * depth + "]" * depth for depth in (126, 127, 128, 129, 1100)]
     odd += [f"{chance.uniform(-9, 9):.{n % 18}f}e{chance.randint(-330, 310)}" for n in range(500)]
     for value in odd:
         for text in (value, f'{{"a": [{value}, {chance.choice(odd)}]}}', f'{{"a": {value}}}'):
             assert read(layouts.salvage, text) == read(json_read.salvage, text), text[:80]
+            assert read(layouts.parse, text) == read(json_read.parse, text), text[:80]
 
 
 def test_a_command_starts_its_workers_once_and_loads_no_reader_for_nothing_new(tmp_path):

@@ -1,23 +1,20 @@
 """Appending observed events: all of the input is checked before any of it is recorded."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from itertools import chain
 
 from ledger.errors import Conflict
 from ledger.importers.native.schema import observed_event
-from ledger.importers.native.spool import spooling
-from ledger.importers.native.validate import Checked, checked, checked_lines
-from ledger.log.application import Batch, Log, batches
+from ledger.importers.native.spool import Part, spooling, unpacked
+from ledger.importers.native.validate import LOT_EVENTS, Checked, checked, checked_lines
+from ledger.log.application import Log, batches
 from ledger.log.recorder import Appended
-from ledger.log.retries import describe_conflict, differences
+from ledger.log.retries import describe_conflict, differences, naming_conflicts
 from ledger.log.rows import Entry, Row
 from ledger.util.files import InputFile
 from ledger.util.progress import Progress, unwatched
-
-# A commit is made of parts, each small enough to stay in the processor's cache.
-_PART_EVENTS = 1000
 
 
 @dataclass
@@ -37,7 +34,7 @@ def append_many(log: Log, events: Iterable[object]) -> AppendReport:
 
 def append_lines(log: Log, file: InputFile, progress: Progress) -> AppendReport:
     with closing(checked_lines(log.subject_key, log.recorder.redacts(), file, progress)) as found:
-        return Appending(log, f"{file.name}, line").all(found, progress)
+        return Appending(log, f"{file.name}, line").in_parts(found, progress)
 
 
 def append_one(log: Log, given: object) -> AppendReport:
@@ -62,13 +59,14 @@ class Appending:
         self._log = log
         self._place = place
 
-    def all(self, found: Iterable[Checked], progress: Progress = unwatched) -> AppendReport:
-        lots = batches(self.entries(found), _PART_EVENTS)
+    def all(self, found: Iterable[Checked]) -> AppendReport:
+        lots = batches(self.entries(found), LOT_EVENTS)
         first, second = next(lots, None), next(lots, None)
         if first and second:
-            self._in_batches(chain([first, second], lots), progress)
+            self.in_parts((Part.of(lot), 0) for lot in chain([first, second], lots))
         elif first:
-            self._record(first)
+            with self.naming_conflicts(first[0]):
+                self.count(self._log.recorder.append(first[1]))
         return self.report
 
     def entries(self, found: Iterable[Checked]) -> Iterator[tuple[int, Entry]]:
@@ -76,17 +74,8 @@ class Appending:
             self.report.assumed_utc += assumed_utc
             yield line, entry
 
-    def _record(self, batch: Batch) -> None:
-        lines, entries = batch
-        with self.naming_conflicts(lines):
-            self.count(self._log.recorder.append(entries))
-
-    @contextmanager
-    def naming_conflicts(self, lines: list[int]) -> Iterator[None]:
-        try:
-            yield
-        except Conflict as error:
-            raise Conflict(f"{self._place} {lines[error.index]}: {error}") from None
+    def naming_conflicts(self, lines: list[int]) -> AbstractContextManager[None]:
+        return naming_conflicts(self._place, lines)
 
     def count(self, results: Sequence[Appended]) -> None:
         new, report = sum(result.new for result in results), self.report
@@ -95,24 +84,32 @@ class Appending:
         if results:
             report.last_seq = max(report.last_seq or 0, max(results).seq)
 
-    def _in_batches(self, lots: Iterable[Batch], progress: Progress) -> None:
+    def in_parts(
+        self, parts: Iterable[tuple[Part, int]], progress: Progress = unwatched
+    ) -> AppendReport:
+        from ledger.log.bulk import append_batches
+
         with spooling() as spool:
-            for batch in lots:
-                spool.add(self._unrecorded(batch))
+            for part, assumed_utc in parts:
+                self.report.assumed_utc += assumed_utc
+                spool.add(self._unrecorded(part))
             for line, retry, first in spool.repeats():
                 self._refuse_if_changed(line, retry, first)
-            for done, parts in spool.commits():
-                progress("Recording", done, spool.size)
-                # Read outside the lock, which is also when other writers get their turn.
-                ready = next(parts)
-                with self._log.transaction():
-                    for part in chain([ready], parts):
-                        self._record(part)
+            progress("Recording", done := 0, spool.size)
+            with closing(append_batches(self._log.recorder, spool.batches(), self._place)) as each:
+                for results in each:
+                    self.count(results)
+                    progress("Recording", done := done + len(results), spool.size)
+        return self.report
 
-    def _unrecorded(self, batch: Batch) -> Batch:
+    def _unrecorded(self, part: Part) -> Part:
         recorder, known = self._log.recorder, []
+        ids_alone = [Entry("", "", b"", "observed", id_, None, None, ()) for id_ in part.ids]
+        seqs = [seq for seq, _ in recorder.existing(ids_alone)]
+        if not any(seqs):
+            return part
         lines, entries = [], []
-        for line, entry, (seq, _) in zip(*batch, recorder.existing(batch[1]), strict=True):
+        for line, entry, seq in zip(*unpacked(part.packed), seqs, strict=True):
             if seq is None:
                 lines.append(line)
                 entries.append(entry)
@@ -120,7 +117,7 @@ class Appending:
                 self._refuse_if_changed(line, entry, recorder.row(seq))
                 known.append(Appended(seq, new=False))
         self.count(known)
-        return lines, entries
+        return Part.of((lines, entries))
 
     def _refuse_if_changed(self, line: int, retry: Entry, first: Entry | Row) -> None:
         if fields := differences(retry, first):

@@ -22,7 +22,7 @@ from ledger.util.times import as_utc, parse_time
 _OBJECTS = (dict, Mapping)
 _IDENTITY = ("type", "call_id", "occurred_at", "actor")
 # Agents write "" for an id that they do not have.
-_OPTIONAL_IDS = ("id", "on_behalf_of", "session_id", "trace_id", "span_id", "git_commit")
+_OPTIONAL_IDS = {"id", "on_behalf_of", "session_id", "trace_id", "span_id", "git_commit"}
 _OPTIONAL = ("subjects", "actor_kind", "git_dirty", "caused_by", "producer", "producer_version")
 _OF_A_REQUEST = "native_id parent_call_id workdir entry artifact_digest statement_digest references"
 # Set here, or by a server's stamp.
@@ -81,7 +81,7 @@ def observed_event(given: object, stamp: Mapping[str, str] = {}) -> tuple[Event,
     form = _form_of(given)
     fields: dict[str, Any] = {**form.defaults, **given}
     for name, value in given.items():
-        if value is None or (isinstance(value, str) and not value and name in _OPTIONAL_IDS):
+        if value is None or (name in _OPTIONAL_IDS and isinstance(value, str) and not value):
             del fields[name]
             if name in form.defaults:
                 fields[name] = form.defaults[name]

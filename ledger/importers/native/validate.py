@@ -6,10 +6,12 @@ from functools import partial
 from typing import Any
 
 from ledger.errors import BadInput
+from ledger.importers.layouts import parse
 from ledger.importers.native.schema import observed_event
+from ledger.importers.native.spool import Part
 from ledger.log.mapper import RecordMapper
 from ledger.log.redaction import screened
-from ledger.log.rows import Entry, as_entries
+from ledger.log.rows import Entry
 from ledger.util.files import InputFile, Line, Unreadable, objects_in
 from ledger.util.process_pool import spread
 from ledger.util.progress import Progress
@@ -18,7 +20,8 @@ from ledger.util.progress import Progress
 SHARED_FROM_BYTES = 8 * 2**20
 # One process reads and sets aside for them all, and keeps up with no more.
 _WORKERS_MAX = 4
-_LOT_CHARS = 2**18
+_LOT_CHARS = 2**19
+LOT_EVENTS = 1000
 # Each step takes this many lines in turn, while its code is in the processor's cache.
 _STEP_LINES = 100
 
@@ -45,35 +48,34 @@ def checked(
 
 def checked_lines(
     subject_key: bytes, redacts: bool, file: InputFile, progress: Progress
-) -> Generator[Checked, None, None]:
+) -> Generator[tuple[Part, int], None, None]:
+    """Each lot, and in how many of its events UTC was assumed."""
     lots = _lots(file.watched_lines(progress))
     workers = min(os.cpu_count() or 1, _WORKERS_MAX)
     check = partial(_check_lot, subject_key, redacts, file.name)
     shared = workers > 1 and file.size >= SHARED_FROM_BYTES
-    for numbers, entries, assumed in spread(check, lots, workers) if shared else map(check, lots):
-        yield from zip(numbers, as_entries(entries), assumed, strict=True)
+    yield from spread(check, lots, workers) if shared else map(check, lots)
 
 
-def _check_lot(
-    key: bytes, redacts: bool, name: str, lines: list[Line]
-) -> tuple[list[int], list[tuple[Any, ...]], list[bool]]:
+def _check_lot(key: bytes, redacts: bool, name: str, lines: list[Line]) -> tuple[Part, int]:
     mapper = RecordMapper(lambda: key)
-    entries: list[tuple[Any, ...]] = []
-    assumed: list[bool] = []
+    entries: list[Entry] = []
+    assumed = 0
     for start in range(0, len(lines), _STEP_LINES):
         some = lines[start : start + _STEP_LINES]
         try:
-            values = [value for _, value in objects_in(name, some)]
+            if isinstance(some[-1], Unreadable):
+                raise BadInput(some[-1].cause)
+            values = [parse(text) for _, text in some]
             events, had_no_offset = zip(*map(observed_event, values), strict=True)
             made = list(map(mapper.to_stored_event, events))
         except BadInput:
             # Line by line, which names the first that is bad.
             list(checked(mapper, objects_in(name, some), f"{name}, line"))
             raise
-        # Plain tuples cross between processes several times as fast as named ones.
-        entries += map(tuple, map(screened, made) if redacts else made)
-        assumed += had_no_offset
-    return [line[0] for line in lines], entries, assumed
+        entries += map(screened, made) if redacts else made
+        assumed += sum(had_no_offset)
+    return Part.of(([line[0] for line in lines], entries)), assumed
 
 
 def _lots(lines: Iterable[Line]) -> Iterator[list[Line]]:
@@ -84,7 +86,7 @@ def _lots(lines: Iterable[Line]) -> Iterator[list[Line]]:
         size += len(line[1])
         if isinstance(line, Unreadable):
             break
-        if size >= _LOT_CHARS:
+        if size >= _LOT_CHARS or len(lot) == LOT_EVENTS:
             yield lot
             lot, size = [], 0
     yield lot
