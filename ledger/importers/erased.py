@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from ledger.events import ErasurePurged, ErasureRequested, Record, streams
+from ledger import events
+from ledger.events import Record, streams
 from ledger.events.calls import native_key
 from ledger.log.application import Log
 from ledger.log.erased import merged, purge_owed
@@ -20,7 +21,7 @@ from ledger.util.times import as_utc
 
 
 class _Erasure(NamedTuple):
-    request: ErasureRequested
+    request: "events.ErasureRequested"
     until: datetime
     """It covers what happened before this."""
 
@@ -96,7 +97,7 @@ def _hooked(log: Log, record: dict[str, Any]) -> Iterator[str]:
 
 def _erasures(records: list[Record]) -> Iterator[_Erasure]:
     for record in records:
-        if isinstance(request := record.event, ErasureRequested):
+        if isinstance(request := record.event, events.ErasureRequested):
             age = timedelta(seconds=request.older_than_seconds or 0)
             yield _Erasure(request, record.recorded_at - age)
 
@@ -132,7 +133,7 @@ def _account_for(log: Log, seqs: list[int], causes: list[str]) -> None:
     }
     was_purged = purge_owed(log) is None
     [request] = log.append(
-        ErasureRequested(
+        events.ErasureRequested(
             **by,
             id=new_id("erasure"),
             caused_by=tuple(causes),
@@ -144,4 +145,4 @@ def _account_for(log: Log, seqs: list[int], causes: list[str]) -> None:
     )
     # No copy of this content was made, but a purge also speaks for the requests before it.
     if was_purged:
-        log.append(ErasurePurged(**by, id=new_id("purge"), through_seq=request.seq))
+        log.append(events.ErasurePurged(**by, id=new_id("purge"), through_seq=request.seq))

@@ -73,7 +73,7 @@ class RecordMapper(Mapper[str]):
         fields = rows.record_fields(seq, stored_event.state)
         try:
             require_known(seq, fields["type"], fields["version"])
-            kind = events.EVENT_TYPES[fields["type"]]
+            kind = events.type_named(fields["type"])
             given = {name: fields.get(name) for name in events.ENVELOPE_FIELDS}
             given |= fields["data"] | rows.content_fields(seq, stored_event.content)
             for version in range(fields["version"], kind.version):

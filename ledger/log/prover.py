@@ -4,6 +4,7 @@ from ledger.errors import BadInput, StoreDamaged, StoreUnavailable, Verification
 from ledger.log.application import Log
 from ledger.log.signer import Keys, key_chain
 from ledger.log.tlog import merkle
+from ledger.log.tlog.note import to_base64
 from ledger.log.tlog.proofs import Checkpoint, ConsistencyProof, InclusionProof
 
 
@@ -17,10 +18,17 @@ class Prover:
     def sign_if_able(self) -> None:
         """For after work is recorded, which a failure here must not seem to undo."""
         try:
-            if self.can_sign():
+            if self.can_sign() and not self._is_signed():
                 self._keys.sign(self._log, after_writing=True)
         except StoreUnavailable as error:
             raise type(error)(f"the work is recorded, but not signed: {error}") from None
+
+    def _is_signed(self) -> bool:
+        """Whether the checkpoint beside the key is the store's latest, and is of this very log."""
+        size, note = self._log.size(), self._keys.last_checkpoint()
+        if note is None or self._log.recorder.checkpoints(limit=1) != [(size, note)]:
+            return False
+        return note.split("\n")[1:3] == [str(size), to_base64(self._log.root(size))]
 
     def inclusion(self, seq: int, with_record: bool) -> str:
         log = self._log

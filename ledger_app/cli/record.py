@@ -95,6 +95,7 @@ def append(
     from ledger.util.files import require_present
 
     require_present([file])
+    _without_pydantic_plugins()
     with Ledger(ledger, create=True) as opened, progress_bar() as progress:
         report = opened.append_file(file, progress=progress)
     if report.assumed_utc:
@@ -164,7 +165,13 @@ def import_(
         say("Next, `ledger report` says what the agents did, and what deserves a look.")
 
 
+def _without_pydantic_plugins() -> None:
+    """Or it reads every installed package's entry points, here and in each worker."""
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+
+
 def _import_once(ledger: str | None, paths: list[str], source: str | None) -> "list[FileReport]":
+    _without_pydantic_plugins()
     with _workers_if_new(ledger, paths):
         from ledger import Ledger
         from ledger.importers.paths import check_request
