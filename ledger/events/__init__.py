@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 _FIRST = ("base", "lifecycle", "calls", "messages", "sessions", "imports")
 
 if TYPE_CHECKING:
-    from ledger.events.base import Event
+    from ledger.events.base import Event as Event
     from ledger.events.registry import *  # noqa: F403
 else:
 
