@@ -229,7 +229,11 @@ class LedgerRecorder(ApplicationRecorder):
                 numbered: Iterable[tuple[int, Entry]] = fresh.values()
                 if self._redacts_under(self._controls_at(tip)):
                     numbered = [(seq, screened(entry)) for seq, entry in numbered]
-                self.insert_rows(*place(numbered, tip, versions, now))
+                # Set aside, since an interrupt can leave its tree half grown at the same size.
+                self._tip = None
+                placed = place(numbered, tip, versions, now)
+                self._tip = tip
+                self.insert_rows(*placed)
         return results
 
     def placing(self, entries: Sequence[Entry]) -> Callable[[], Placed | None]:

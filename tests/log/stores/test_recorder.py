@@ -9,6 +9,7 @@ import pytest
 
 from ledger import Conflict, Ledger, StoreUnavailable
 from ledger.log import recorder as recording
+from ledger.log.tlog import merkle
 from tests.histories import calls, observed
 from tests.log.stores.events import started
 
@@ -25,6 +26,22 @@ def test_a_failed_transaction_leaves_no_event_and_no_gap(ledger):
         assert (log.recorder.uncommitted(), log.size()) == (True, 2)
         raise KeyboardInterrupt
     assert ledger.append(observed()).last_seq == 2
+    assert ledger.verify().events == 2
+
+
+def test_an_interrupt_while_the_tree_grows_leaves_the_next_append_sound(ledger, monkeypatch):
+    class Interrupting:
+        def update(self, _):
+            pass
+
+        def digest(self):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(merkle, "_new_node", Interrupting)
+        with pytest.raises(KeyboardInterrupt):
+            ledger.append(observed())
+    ledger.append(observed())
     assert ledger.verify().events == 2
 
 
