@@ -7,6 +7,7 @@ import argparse
 import json
 import shutil
 import sqlite3
+import subprocess
 import tempfile
 import time
 from contextlib import closing
@@ -76,10 +77,13 @@ def real_sized(folder: Path, events: int) -> dict[str, tuple[object, ...]]:
         shutil.rmtree(folder / "logs")
     command("sql", "FROM base.activities, base.secrets LIMIT 1", *where, quiet=True)
     command("explain", call_id(0, 0), *where)
+    listing = ["git", "-C", folder / "repo", "ls-tree", "-r", "--name-only", "HEAD"]
+    file = subprocess.check_output(listing, text=True).splitlines()[0]
     return {
         "report": ("report", *where),
         "check": ("check", *where),
         "blame": ("blame", "HEAD", "--repo", folder / "repo", *where),
+        "its lines": ("blame", file, "--lines", "--repo", folder / "repo", *where),
         "explain": ("explain", call_id(1, 30), *where),
         "timeline": ("timeline", "--session", session_id(1), *where),
     }

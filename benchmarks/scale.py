@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import shutil
 from datetime import timedelta
@@ -16,6 +17,7 @@ SESSION_EVENTS = 10_000
 LOT_EVENTS = 1_000_000
 READERS = {
     "verify": ("verify",),
+    "verify again": ("verify",),
     "rebuild": ("rebuild",),
     "export": ("export", "events", "--as", "jsonl", "--out"),
 }
@@ -49,16 +51,24 @@ def grow(folder: Path, have: int, want: int) -> list[Cost]:
     return costs
 
 
+def uncache(path: Path) -> None:
+    """So that both sizes are read from the disk: only the smaller is sure to fit in memory."""
+    with path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def measure(folder: Path, count: int, imports: list[Cost], names: list[str]) -> dict[str, float]:
     """Seconds an event."""
     where, out = folder / "ledger", folder / "export.jsonl"
     costs = {"import": Cost(sum(c.seconds for c in imports), max(c.peak_mb for c in imports), "")}
     for name in names:
+        if name != "verify again":
+            uncache(where / "log.db")
         args = (*READERS[name], out) if name == "export" else READERS[name]
         costs[name] = command(*args, "--ledger", where, "--format", "json")
     print(f"{count:,} events, each command a whole process")
     for name, cost in costs.items():
-        print(f"  {name:8} {cost.seconds:7.1f} s {cost.peak_mb:5.0f} MB")
+        print(f"  {name:12} {cost.seconds:7.1f} s {cost.peak_mb:5.0f} MB")
     size = sum(path.stat().st_size for path in where.rglob("*") if path.is_file())
     print(f"  on disk: {size / count:,.0f} bytes an event", flush=True)
     # Or the next `verify` would have a mirror to check too.
