@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from subprocess import PIPE
@@ -100,6 +102,9 @@ class Job:
         env = {"LEDGER_URL": self._backend.store.address}
         words = (*self._words, "--format", "json")
         with python_process("ledger_app", *words, env=env, stderr=PIPE) as process:
+            # Writers come first, as they do before the index.
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + 5)
             printed, said = await asyncio.to_thread(process.communicate)
         if process.returncode in (0, 1) and printed:
             return await run_in_threadpool(json_read.salvage, printed.decode())
