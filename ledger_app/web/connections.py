@@ -126,6 +126,8 @@ class _Connection(HttpToolsProtocol):
         if self._offers_upgrade():
             return
         super().on_headers_complete()
+        # Older versions of uvicorn notice `Connection: close` only as they answer.
+        self.cycle.keep_alive &= self.parser.should_keep_alive()
         self._in_body = True
         self._expect(BODY_PAUSE_SECONDS, _BODY_GRACE_SECONDS)
 

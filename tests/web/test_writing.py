@@ -80,6 +80,14 @@ def test_pipelined_requests_are_answered_in_order_however_they_are_cut(server, s
             assert re.findall(rb'HTTP/1.1 (\d+)|"last_seq": (\d+)', answers.read()) == wanted
 
 
+def test_a_known_writers_event_reaches_no_route(ledger):
+    """The shortcut hangs on a private method of uvicorn's, and would be lost with it in silence."""
+    no_route = "import ledger_app.web.routes.events as route; route._events_in = None"
+    with serving(ledger, first=no_route) as server:
+        ok(server.auditor.get("/v1/key"))
+        assert ok(server.writer.post("/v1/events", json=calls(1)[0]))["new"] == 1
+
+
 def test_a_token_ends_at_once_between_single_events(server):
     events = iter(calls(9))
     for name, revoke in [
