@@ -26,6 +26,8 @@ from ledger.util.process_pool import Worker, map_ahead
 
 # Files are read, and committed, in lots of about this size.
 LOT_BYTES = 2**20
+# Enough to keep it busy while this process reads a large file.
+_LOTS_A_WORKER = 5
 _LOT_FILES_MAX = 100
 # It is held in memory until its turn.
 _FILE_BYTES_MAX = 16 * 2**20
@@ -46,7 +48,8 @@ def recorded_ahead(
     workers: Sequence[Worker],
 ) -> Iterator[ReadFile | None]:
     """Each file once it is committed, or None: then import that one before asking for the next."""
-    for lot in map_ahead(partial(_read_lot, to.entry, source), _lots(files), workers):
+    read = partial(_read_lot, to.entry, source)
+    for lot in map_ahead(read, _lots(files), workers, jobs_a_worker=_LOTS_A_WORKER):
         waiting = deque(one and one._replace(entries=to.screened(one.entries)) for one in lot)
         while waiting:
             if waiting[0]:
@@ -79,8 +82,12 @@ def _lots(files: Sequence[StrPath]) -> Iterator[list[StrPath]]:
     lot: list[StrPath] = []
     held = 0
     for path in files:
+        # A large file goes alone, so that the processes' shares can be even.
+        if (size := regular_size(path)) >= LOT_BYTES and lot:
+            yield lot
+            lot, held = [], 0
         lot.append(path)
-        if (held := held + regular_size(path)) >= LOT_BYTES or len(lot) == _LOT_FILES_MAX:
+        if (held := held + size) >= LOT_BYTES or len(lot) == _LOT_FILES_MAX:
             yield lot
             lot, held = [], 0
     yield lot

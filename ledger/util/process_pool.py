@@ -98,6 +98,7 @@ def map_ahead(
     jobs: Iterable[_Job],
     workers: Sequence["Worker"],
     same_elsewhere: Callable[[_Job], _Result] | None = None,
+    jobs_a_worker: int = _JOBS_A_WORKER,
 ) -> Iterator[_Result]:
     """`map`, in this thread and those workers, for jobs that are small to send.
 
@@ -106,7 +107,7 @@ def map_ahead(
     left, loading = deque(jobs), list(workers)
     # In the jobs' order: each one's result, in a list that is empty while a worker owes it.
     turns: deque[list[_Result]] = deque()
-    turns_max = (_JOBS_A_WORKER + 1) * (len(workers) + 1)
+    turns_max = (jobs_a_worker + 1) * (len(workers) + 1)
     owed: dict[Worker, deque[list[_Result]]] = {}
     while left or turns:
         for worker in [one for one in loading if one.has_result()]:
@@ -117,7 +118,7 @@ def map_ahead(
             while places and worker.has_result():
                 places.popleft().append(worker.result())
             # Fewer near the end, so that all finish together.
-            while len(places) < min(_JOBS_A_WORKER, len(left)) and len(turns) < turns_max:
+            while len(places) < min(jobs_a_worker, len(left)) and len(turns) < turns_max:
                 worker.give(work, left.popleft(), same_elsewhere)
                 turns.append([])
                 places.append(turns[-1])

@@ -48,7 +48,7 @@ def test_the_log_and_the_reports_are_those_of_reading_in_turn(
     monkeypatch.setattr(ahead, "LOT_BYTES", 3000)
     if shared:
         monkeypatch.setattr(
-            ahead, "map_ahead", lambda work, jobs, _: process_pool.spread(work, jobs, 1)
+            ahead, "map_ahead", lambda work, jobs, _, **__: process_pool.spread(work, jobs, 1)
         )
     logs, rewritten = tmp_path / "logs", set()
     with Ledger.init(tmp_path / "plain") as plain:
