@@ -62,14 +62,13 @@ def _run_at_once(
     snapshot.define("exception_answers")
     running: dict[str, Future[CheckResult]] = {}
     with _switching_often(), _Workers(db, variables) as workers:
-        # This thread does Python's part for each batch while DuckDB runs the one before.
-        for batch in _batches(snapshot, checks):
-            if any(one.name not in BUILT_IN for one in batch):
+        # This thread does Python's part for each check while DuckDB runs those before.
+        for one in _in_order_of_readiness(snapshot, checks):
+            if one.name not in BUILT_IN:
                 snapshot.define_all()
-            snapshot.define(_sql_of(batch))
-            preload(db, _sql_of(batch), progress)
-            for one in batch:
-                running[one.name] = workers.start(one, snapshot.names_behind(one.sql))
+            snapshot.define(one.sql)
+            preload(db, one.sql, progress)
+            running[one.name] = workers.start(one, snapshot.names_behind(one.sql))
         results = []
         for done, one in enumerate(checks):
             progress("Checking", done, len(checks))
@@ -77,13 +76,15 @@ def _run_at_once(
     return results
 
 
-def _batches(snapshot: Snapshot, checks: list[Check]) -> list[list[Check]]:
+def _in_order_of_readiness(snapshot: Snapshot, checks: list[Check]) -> Iterator[Check]:
     """Those that are SQL alone, then those that need Python first, and then those of the store."""
-    batches: list[list[Check]] = [[], [], []]
+    later = []
     for one in checks:
-        needs_python = one.name not in BUILT_IN or snapshot.needs_python(one.sql)
-        batches[2 if one.name in OF_THE_STORE else needs_python].append(one)
-    return batches
+        if one.name not in BUILT_IN or snapshot.needs_python(one.sql):
+            later.append(one)
+        else:
+            yield one
+    yield from sorted(later, key=lambda one: one.name in OF_THE_STORE)
 
 
 class _Workers:
@@ -117,19 +118,16 @@ class _Workers:
     def _run(self, cursor: duckdb.DuckDBPyConnection, one: Check, reads: set[str]) -> CheckResult:
         with naming(one.name), sql_files.mistakes_named():
             for view in (view for view in SHARED_VIEWS if view in reads):
-                self._keep(cursor, view)
+                with self._locks[view]:
+                    if view not in self._kept:
+                        keep(cursor, view)
+                        self._kept.add(view)
             with sql_files.variables_set(cursor, self._variables):
                 if one.name not in BUILT_IN:
                     return check_runner.run_one(cursor, one, self._variables, self._answers)
                 # A relation would be bound once for its columns, and again to run.
                 cursor.execute(f"CREATE TEMP TABLE checked AS {one.select}")
                 return check_runner.of_table(cursor, "checked", one, self._variables, self._answers)
-
-    def _keep(self, cursor: duckdb.DuckDBPyConnection, view: str) -> None:
-        with self._locks[view]:
-            if view not in self._kept:
-                keep(cursor, view)
-                self._kept.add(view)
 
 
 @contextmanager

@@ -172,20 +172,21 @@ def _print_table(columns: Sequence[str], rows: Iterator[Row]) -> None:
         shortened = True
         return _resized(text, room - 1) + "…"
 
-    def print_across(row: Row, cap: int, widths: list[int]) -> None:
+    def across(row: Row, cap: int, widths: list[int]) -> str:
         cells = []
         for value, text, width, right in zip(row, _texts(row), widths, numeric, strict=True):
             shown = text if screen is None or _is_number(value) else fitted(text, cap)
             spare = " " * (width - _width(shown))
             cells.append(spare + shown if right else shown + spare)
-        sys.stdout.write("  ".join(cells).rstrip() + "\n")
+        return "  ".join(cells).rstrip()
 
     if cap is not None:
         widths = [min(need, cap) for need in needs]
-        print_across(columns, cap, widths)
+        print(across(columns, cap, widths))
         print("  ".join("─" * width for width in widths))
-        for row in chain(measured, rows):
-            print_across(row, cap, widths)
+        lines = (across(row, cap, widths) for row in chain(measured, rows))
+        while some := list(islice(lines, _ROWS_A_WRITE)):
+            print("\n".join(some))
     elif screen is not None:
         # Too many columns to stand side by side, so each gets a line.
         names = [fitted(name, max(screen // 2, _COLUMN_CELLS_MIN)) for name in _texts(columns)]
