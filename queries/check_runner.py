@@ -283,11 +283,15 @@ def of_table(
 ) -> CheckResult:
     """The result of a check whose population is in a table. Most need only be counted."""
     counts = f"SELECT count(*), count(COLUMNS('^(exception|untestable)$')) FROM {table}"
-    [(population, *notable)] = db.execute(counts).fetchall()
-    if any(notable):
+    [counted] = db.execute(counts).fetchall()
+    count = dict(zip((name for name, *_ in db.description), counted, strict=True))
+    if count["exception"]:
         return _tallied(_with_untestable(db.table(table)), one, variables, answers)
-    result = result_of(population, 0, 0, 0)
-    return CheckResult(one.name, result, population, [], {}, one.meaning, one.script(variables))
+    reasons = f"SELECT histogram(untestable::VARCHAR) FROM {table}"
+    untestable = db.execute(reasons).fetchall()[0][0] if count.get("untestable") else {}
+    result = result_of(counted[0], 0, sum(untestable.values()), 0)
+    about = (one.meaning, one.script(variables))
+    return CheckResult(one.name, result, counted[0], [], untestable, *about)
 
 
 def _with_untestable(items: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:

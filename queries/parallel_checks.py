@@ -58,7 +58,7 @@ def _run_at_once(
     snapshot: Snapshot, checks: list[Check], variables: Mapping[str, str], progress: Progress
 ) -> list[CheckResult]:
     db = snapshot.db
-    db.execute("SET threads = 1; SET disabled_optimizers = 'cte_inlining'")
+    db.execute("SET threads = 1")
     snapshot.define("exception_answers")
     running: dict[str, Future[CheckResult]] = {}
     with _switching_often(), _Workers(db, variables) as workers:
