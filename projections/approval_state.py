@@ -95,12 +95,11 @@ def _step_of(record: dict[str, Any]) -> Step:
     call_id, actor, quorum = data["call_id"], record["actor"], data.get("quorum")
     if not (type(call_id) is type(actor) is str and (quorum is None or type(quorum) is int)):
         raise TypeError(record)
-    asked = (data["action"], data["tool"]) if record["type"] == DECIDED else (None, None)
+    kind, capture = record["type"], record["capture"]
+    action, tool = (data["action"], data["tool"]) if kind == DECIDED else (None, None)
     occurred_at = None if at is None else as_utc(at)
     expires_at = as_utc(data["expires_at"]) if "expires_at" in data else None
-    return Step(
-        record["type"], call_id, record["capture"], actor, occurred_at, *asked, quorum, expires_at
-    )
+    return Step(kind, call_id, capture, actor, occurred_at, action, tool, quorum, expires_at)
 
 
 def _touched(db: Connection, page: list[Row]) -> dict[str, list[Row]]:

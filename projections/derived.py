@@ -2,6 +2,7 @@
 
 These are never events. Each table is a pure function of a range of the log, kept as the mirror is:
 so it covers events of any release, is checked by `verify`, and goes when its content is erased.
+Reading one that is current needs neither the classifier nor `pyarrow.compute`, so they load late.
 """
 
 import hashlib
@@ -14,13 +15,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ledger.classifier import Activity, activities_of
-from ledger.classifier.redaction import MASKED, in_clear, kind_and_fingerprint, without_fingerprints
-from ledger.classifier.secrets import HINT, masked
-from ledger.classifier.values import is_local, reads_outside, values_of
 from ledger.log.application import Log
 from ledger.log.redaction import is_masked
 from ledger.log.rows import Row, content_fields, damaged, record_fields
@@ -80,12 +76,17 @@ class Table(NamedTuple):
 def rules_version() -> str:
     """Of the source itself, so that nobody has to remember to raise it."""
     digest = hashlib.sha256(Path(__file__).read_bytes() + Path(links.__file__).read_bytes())
-    for path in sorted(Path(str(files("ledger.classifier"))).rglob("*.py")):
+    for path in sorted(Path(str(files("ledger")), "classifier").rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:8]
 
 
 def _activities(page: list[Row]) -> Iterator[dict[str, Any]]:
+    from ledger.classifier import Activity, activities_of
+    from ledger.classifier.redaction import without_fingerprints
+    from ledger.classifier.secrets import masked
+    from ledger.classifier.values import is_local, reads_outside, values_of
+
     seen: dict[tuple[str, bytes], tuple[Activity, ...]] = {}
     for row, hinted in zip(page, _hinted(page), strict=True):
         record = record_fields(row.seq, row.record)
@@ -119,6 +120,8 @@ def _activities(page: list[Row]) -> Iterator[dict[str, Any]]:
 
 
 def _secrets(page: list[Row]) -> Iterator[dict[str, Any]]:
+    from ledger.classifier.redaction import in_clear, kind_and_fingerprint
+
     for row, hinted in zip(page, _hinted(page), strict=True):
         if not (hinted or is_masked(row.content)):
             continue
@@ -143,13 +146,21 @@ def _links(page: list[Row]) -> Iterator[dict[str, Any]]:
 
 
 def _masks(row: Row) -> list[str]:
-    listed = content_fields(row.seq, row.content)[MASKED] if is_masked(row.content) else []
+    if not is_masked(row.content):
+        return []
+    from ledger.classifier.redaction import MASKED
+
+    listed = content_fields(row.seq, row.content)[MASKED]
     if not isinstance(listed, list) or not all(isinstance(mask, str) for mask in listed):
         raise damaged(row.seq)
     return listed
 
 
 def _hinted(page: list[Row]) -> list[bool | None]:
+    import pyarrow.compute as pc
+
+    from ledger.classifier.secrets import HINT
+
     contents = pa.array([row.content for row in page], pa.large_binary())
     return list(pc.match_substring_regex(contents, HINT).to_pylist())
 

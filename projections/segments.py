@@ -8,7 +8,6 @@ from typing import IO
 
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 import pyarrow.parquet as pq
 
@@ -117,9 +116,10 @@ def _pages(log: Log, first: int, last: int) -> Iterator[list[Row]]:
 
 def table_of(page: list[Row]) -> pa.Table:
     table = _table(page) or _blame(page)
-    kinds = table.group_by(["type", "version"], use_threads=False).aggregate([("seq", "min")])
-    for kind in kinds.to_pylist():
-        require_known(kind["seq_min"], kind["type"], kind["version"] or 1)
+    # Nothing here uses `pyarrow.compute`, which takes longer to import than a segment to write.
+    kinds = list(zip(table["type"].to_pylist(), table["version"].to_pylist(), strict=True))
+    for name, version in dict.fromkeys(kinds):
+        require_known(page[kinds.index((name, version))].seq, name, version or 1)
     return table
 
 
@@ -132,7 +132,7 @@ def _table(page: list[Row]) -> pa.Table | None:
         # A quote inside a string is escaped, so this is found only as the record's last key.
         data = [record.partition(b',"data":')[2][:-1] for record in records]
         columns = [parsed[name] for name in _ENVELOPE]
-        columns += [pc.struct_field(parsed["data"], name) for name in PROMOTED]
+        columns += parsed["data"].flatten()
         columns += [_json(data), _json([row.content for row in page])]
         return pa.table(columns, schema=_SCHEMA)
     except pa.ArrowInvalid:
@@ -166,4 +166,6 @@ def _blame(page: list[Row]) -> pa.Table:
 
 
 def _json(texts: list[bytes] | list[bytes | None]) -> pa.Array:
-    return pa.ExtensionArray.from_storage(pa.json_(), pa.array(texts, pa.binary()).cast(_TEXT))
+    storage = pa.array(texts, pa.binary()).view(_TEXT)
+    storage.validate(full=True)
+    return pa.ExtensionArray.from_storage(pa.json_(), storage)

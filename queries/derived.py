@@ -6,7 +6,6 @@ from weakref import WeakKeyDictionary
 
 import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ledger.log.store import Store
@@ -54,8 +53,10 @@ def read_stored(
     with store.open(read_only=True) as log:
         for file in Mirror(log, store.cache, table.form()).open(size, progress, holding=seqs):
             with file:
-                part = pq.ParquetFile(file).read().cast(table.schema)
+                part = pq.ParquetFile(file).read()
             if seqs is not None:
+                import pyarrow.compute as pc
+
                 part = part.filter(pc.is_in(part["seq"], pa.array(seqs, pa.int64())))
             parts.append(part)
     return pa.concat_tables(parts)

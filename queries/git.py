@@ -38,6 +38,16 @@ AGENT_COMMITS = pa.schema(
     dict.fromkeys(("git_commit", "authored_at"), pa.string())
     | dict.fromkeys(("agents", "session_ids"), pa.list_(pa.string()))
 )
+# What `queries.attribution` finds. It is slow to import, and needless with no repository.
+SOURCES = pa.schema(
+    {
+        **dict.fromkeys(("git_commit", "call_id", "capture", "method"), pa.string()),
+        **dict.fromkeys(("lines", "removed_lines"), pa.int64()),
+        "files": pa.list_(
+            pa.struct({"path": pa.string(), "written": pa.string(), "lines": pa.int64()})
+        ),
+    }
+)
 CHANGES = pa.schema(
     dict.fromkeys(("repo", "git_commit", "path", "change", "old_path"), pa.string())
 )

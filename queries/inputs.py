@@ -99,15 +99,17 @@ class Inputs:
         load(db, "base.checkouts", pa.table({"root": pa.array(names, pa.string())}))
 
     def _traced_commits(self, db: DuckDBPyConnection) -> None:
-        from queries.attribution.records import READS, ROOM, read_records
-        from queries.attribution.sources import SOURCES, sources_table
-        from queries.memory import in_little_memory
+        from queries.git import SOURCES
 
         folders = [str(Path(repo).absolute()) for repo in self.repos]
 
         def build(progress: Progress) -> "pa.Table":
             if not (folders and self.last):
                 return SOURCES.empty_table()
+            from queries.attribution.records import READS, ROOM, read_records
+            from queries.attribution.sources import sources_table
+            from queries.memory import in_little_memory
+
             # `db` is in the middle of the query that wants the table.
             with self.reconnect(progress) as own:
                 records = in_little_memory(own, READS, lambda: read_records(own), ROOM)

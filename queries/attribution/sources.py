@@ -14,17 +14,7 @@ from queries.attribution.makers import Makers
 from queries.attribution.matching import Match, Matcher
 from queries.attribution.model import DAY, SLACK, Call, Commit
 from queries.attribution.records import Records, read_history
-from queries.git import is_partial
-
-SOURCES = pa.schema(
-    {
-        **dict.fromkeys(("git_commit", "call_id", "capture", "method"), pa.string()),
-        **dict.fromkeys(("lines", "removed_lines"), pa.int64()),
-        "files": pa.list_(
-            pa.struct({"path": pa.string(), "written": pa.string(), "lines": pa.int64()})
-        ),
-    }
-)
+from queries.git import SOURCES, is_partial
 
 # A commit is compared with the writes only if one of them came at most so long before it.
 _COMMITTED_WITHIN = 90 * DAY

@@ -53,13 +53,14 @@ def test_listing_after_verdicts_and_starts_loads_nothing_heavy(desk, imported):
     assert not modules & HEAVY
 
 
-def test_checking_needs_no_event_model(desk, imported):
+def test_checking_a_current_cache_loads_no_model_or_classifier(desk, imported):
     desk.approvals.grant(desk.propose(SEND, actor="a").call_id, who="grace")
     imported("approvals", "list")
+    imported("check")
     out, modules = imported("check")
 
     assert "replay_equivalence" in out
-    assert "pydantic" not in modules
+    assert not modules & {"pydantic", "pyarrow.compute", "ledger.classifier"}
 
 
 def test_a_query_of_a_current_mirror_loads_only_duckdb(desk, imported):

@@ -47,7 +47,7 @@ def test_erased_content_leaves_nothing_derived(leak, tmp_path, cli):
 
 def test_verify_finds_a_derived_fact_that_was_changed(leak, monkeypatch):
     with monkeypatch.context() as lying:
-        lying.setattr(derived, "in_clear", lambda *_: [])
+        lying.setattr("ledger.classifier.redaction.in_clear", lambda *_: [])
         assert ask(leak, "FROM exposed_secrets") == []
     with pytest.raises(VerificationFailed, match="ledger rebuild"):
         projections.verify(leak)
@@ -58,7 +58,7 @@ def test_verify_finds_a_derived_fact_that_was_changed(leak, monkeypatch):
 def test_new_rules_replace_what_the_old_derived(leak, monkeypatch):
     with monkeypatch.context() as older:
         older.setattr(derived, "rules_version", lambda: "0" * 8)
-        older.setattr(derived, "in_clear", lambda *_: [])
+        older.setattr("ledger.classifier.redaction.in_clear", lambda *_: [])
         assert ask(leak, "FROM exposed_secrets") == []
     assert len(ask(leak, "FROM exposed_secrets")) == 1
 
