@@ -42,12 +42,17 @@ _STAND_IN = re.compile(
 _NO_VALUE = re.compile(
     r"[a-z_]+\d*[a-z_]*(?:\.[a-z_]+(?:[A-Z][a-z]*\d*)*)+|\d+:.*|0x[0-9a-fA-F]{40}"
 )
-_LINE_END = re.compile(r"\\+[nr]|\s")
+# From the first of a run of backslashes only, or each of them would read the rest.
+_LINE_END = re.compile(r"(?<!\\)\\++[nr]|\s")
 _ONLY_LINE_ENDS = re.compile(r"(?:\\+[nr]|[\n\r])+")
+# Some writers of JSON escape a slash.
+_BASE64 = r"(?:[A-Za-z0-9+/]|\\{1,8}+/)"
 # A mask, an escape and a JSON number are passed over.
 _BASE64_RUN = re.compile(
-    r"MASKED_[A-Z_]+_[0-9a-f]{16}|\\+(?:u\w{4}|.)|[\de+]++(?![A-Za-z/=])|([A-Za-z0-9+/]+=*)"
+    r"MASKED_[A-Z_]+_[0-9a-f]{16}|\\+(?:u\w{4}|.)|[\de+]++(?![A-Za-z/=]|\\++/)|"
+    rf"({_BASE64}++=*)"
 )
+_FOOTER = re.compile(r"-END [A-Z0-9 ]{0,20}\Z")
 
 
 def _is_issued(value: str) -> bool:
@@ -77,15 +82,15 @@ def _has_key_line(body: str) -> bool:
     """Code that only names a key's header is often followed by a long name, path or hash."""
     return any(
         len(set(line)) >= 12 and all(re.search(one, line) for one in ("[a-z]", "[A-Z]", r"\d"))
-        for line in re.findall("[A-Za-z0-9+/]{40,}", body)
+        for line in re.findall(f"{_BASE64}{{40,}}+", body)
     )
 
 
 _KEY = r"[\w-]"
 _IN_KEY = "(?!(?:PRIVATE KEY(?: BLOCK)?)?-----)"
 # Line numbers, a file's name, comment signs or the quotes of source code, but no next JSON member.
-_BETWEEN_LINES = rf"""(?:{_IN_KEY}(?!":)[\s\S]){{0,200}}?"""
-_KEY_LINES = rf"[\w+/]{{40}}(?:{_IN_KEY}[\w\s+/=:,→\\-])*+"
+_BETWEEN_LINES = rf"""(?:{_IN_KEY}(?!(?<!\\)":)[\s\S]){{0,200}}?"""
+_KEY_LINES = rf"(?:{_BASE64}|_){{40}}+(?:{_IN_KEY}[\w\s+/=:,→\\-])*+"
 _QUOTE = r"""(?:\\*["'])?"""
 _IS = f"{_QUOTE} {{0,20}}+(?::=|=>|[=:]) {{0,20}}+{_QUOTE}"
 _LATER = r"(?:(?!{0})[^|;&\n]){{0,300}}?(?<= )"
@@ -254,7 +259,9 @@ def _candidates(text: str) -> Iterator[Secret]:
             # A last backslash belongs to the escape that follows.
             start, value = match.start(group), match[group].rstrip("\\.")
             if rule.kind == "private_key":
-                yield from _between_tokens(rule, value, start)
+                # What follows a key's last line is no key.
+                if not _FOOTER.search(text, max(0, match.start() - 25), match.start()):
+                    yield from _between_tokens(rule, value, start)
             elif (group or _starts_a_word(text, start)) and rule.accepts(value):
                 yield Secret(rule.kind, start, start + len(value), fingerprint(value))
 

@@ -11,6 +11,7 @@ from ledger.classifier.redaction import (
     redacted,
     redacted_args,
     redacted_fields,
+    without_fingerprints,
 )
 from ledger.classifier.secrets import find_secrets, mask_secrets
 from ledger.util.json_write import encode
@@ -151,6 +152,43 @@ def test_stray_text_in_a_key_leaves_none_of_its_other_lines(at, stray):
     text = KEY[:at] + stray + KEY[at:]
     for after in (redacted(encode({"result": text})).decode(), mask_secrets(text)):
         assert [line for line in PEM.split() if line in after] == []
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "cd /home/Ada1/projects/customer/production/tools\nmake Destroy",
+        "rm -rf /home/Ada1/projects/customer/production/database/Backups",
+    ],
+)
+def test_a_command_after_a_key_is_no_second_key(after):
+    command = f"cat > id <<'EOF'\n{KEY}\nEOF\n{after}"
+    assert [one.kind for one in find_secrets(command)] == ["private_key"]
+    assert redacted_args({"command": command})["command"].endswith(after)
+    assert mask_secrets(command).endswith(after)
+
+
+def test_a_key_in_a_log_of_json_lines_is_masked():
+    log = "\n".join(json.dumps({"log": f"{line}\n", "stream": "stdout"}) for line in LINES)
+    after = json.loads(redacted(encode({"result": log})))["result"]
+    shown = [json.loads(line)["log"][:18] for line in after.split("\n")]
+    assert shown[1:-2] == ["MASKED_PRIVATE_KEY"] * (len(LINES) - 3)
+
+
+def test_a_key_whose_slashes_are_escaped_is_masked_whole():
+    body = "/".join(["MC4CAQAwBQYDK2VwBCIEIq", "12", "hT7rW", "zP0xL9vBn3Ks8dYf2Gj5Mc", "u4Ea"])
+    printed = json.dumps(f"{LINES[0]}\n{body}\n{LINES[-1]}").replace("/", "\\/")
+    stored = json.loads(redacted(encode({"result": printed})))["result"]
+    for after in (without_fingerprints(stored), mask_secrets(printed)):
+        assert json.loads(after) == f"{LINES[0]}\nMASKED_PRIVATE_KEY\n{LINES[-1]}"
+
+
+def test_a_key_with_a_long_run_of_backslashes_in_it_is_masked():
+    """Work that grew with the square of the run would take an hour."""
+    run = "\\" * 500_000 + " "
+    after = json.loads(redacted(encode({"result": KEY.replace(LINES[2], run + LINES[2])})))
+    assert run in after["result"]
+    assert [line for line in PEM.split() if line in after["result"]] == []
 
 
 def test_a_key_masks_no_number_or_member_beside_it():
