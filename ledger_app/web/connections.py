@@ -73,6 +73,8 @@ class _Connection(HttpToolsProtocol):
         self._shortcut, self._in_body = shortcut, False
         # Whose request is kept from the application, until its body has come.
         self._writer: Token | None = None
+        # With pipelining, `cycle` is the last request that came, and this the one in hand.
+        self._answering: RequestResponseCycle | None = None
         self._expect(HEADERS_SECONDS, _GRACE_SECONDS)
 
     def hang_up(self) -> None:
@@ -99,6 +101,10 @@ class _Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.lost.set()
         super().connection_lost(exc)
+        # uvicorn tells only the last, and an earlier one would write to a closed transport.
+        if self._answering and not self._answering.response_complete:
+            self._answering.disconnected = True
+            self._answering.message_event.set()
         if self._writer:
             self._to_application(self.cycle)
 
@@ -162,6 +168,7 @@ class _Connection(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         """uvicorn calls it once a request has its headers, and all before it are answered."""
+        self._answering = cycle
         if self._shortcut and not cycle.waiting_for_100_continue:
             self._writer = self._shortcut.writer_of(cycle.scope)
         if not self._writer:

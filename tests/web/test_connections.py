@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from tests.histories import calls
-from tests.servers import ok, serving
+from tests.servers import certified, ok, serving
 
 FEW_FILES = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))"
 IMPATIENT = """import ledger_app.web.connections as c
@@ -85,6 +85,26 @@ def test_quiet_and_trickling_clients_are_dropped_and_a_slow_upload_is_not(ledger
         assert answers == [b"", b"", b"200", b"", b"401"]
         # It has been silent for as long, but it is the server that has nothing to say.
         assert any(b"call.decided" in line for line in stream.makefile("rb"))
+
+
+def test_a_client_that_hangs_up_on_pipelined_requests_causes_no_error(ledger, dial, tmp_path):
+    """`serving` fails on a traceback."""
+    cert, key = certified(tmp_path)
+    trust = ssl.create_default_context(cafile=cert)
+    with serving(ledger, "--tls-cert", cert, "--tls-key", key) as server:
+        size = ledger.size()
+        bodies = [json.dumps(one).encode() for one in calls(3)]
+        first, *rest = [post(server.tokens["writer"], len(one)) + one for one in bodies]
+        with trust.wrap_socket(dial(server, b""), server_hostname="127.0.0.1") as line:
+            line.sendall(first)
+            assert line.recv(4096).endswith(b'"ok": true}')
+            # So that no answer is ready before the server sees that the client has gone.
+            with ledger._log.transaction():
+                line.sendall(b"".join([HEALTH, *rest]))
+                line.shutdown(socket.SHUT_WR)
+                until_closed(line)
+        while ledger.size() < size + 2:
+            time.sleep(0.01)
 
 
 def test_an_offer_to_upgrade_is_declined_and_loses_no_body(server, dial):
