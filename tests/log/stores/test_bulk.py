@@ -1,6 +1,9 @@
 """Batches that are placed ahead give the log that appending them in turn gives."""
 
 import random
+import subprocess
+import sys
+import threading
 
 import pytest
 
@@ -50,3 +53,52 @@ def test_an_id_that_another_writer_takes_meanwhile_is_refused_by_its_line(ledger
     with pytest.raises(Conflict, match=r"line 2: .*call_id"):
         next(results)
     assert ledger.verify().events == 3
+
+
+LATE = """
+import atexit, sys, threading
+from ledger import Ledger
+from ledger.importers.native import spool
+
+def flush():
+    call = {"type": "call.started", "actor": "bot", "occurred_at": "2026-03-01T09:30:00Z"}
+    with Ledger.init(sys.argv[1]) as ledger:
+        print(ledger.append([call | {"call_id": f"c{n}"} for n in range(2100)]).new)
+
+spool.BATCH_EVENTS_MAX = 1000
+"""
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "atexit.register(flush)",
+        "threading.Thread(target=lambda: (threading.main_thread().join(), flush())).start()",
+    ],
+    ids=["at exit", "in a thread"],
+)
+def test_batches_are_recorded_after_the_main_thread_has_ended(tmp_path, when):
+    argv = [sys.executable, "-c", LATE + when, tmp_path / "home"]
+    ran = subprocess.run(argv, capture_output=True, text=True, check=True)
+    assert ran.stdout == "2100\n", ran.stderr
+
+
+def test_batches_are_recorded_where_no_thread_can_start(ledger, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    lots = batches_of(ledger._log, *([started(name)] for name in "abcd"))
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        results = list(append_batches(ledger._log.recorder, lots, "line"))
+    assert [one.seq for [one] in results] == [2, 3, 4, 5]
+
+
+def test_an_error_in_reading_ahead_reaches_the_caller(ledger):
+    def lots():
+        yield from batches_of(ledger._log, [started("a")], [started("b")])
+        raise OSError("the spool is gone")
+
+    with pytest.raises(OSError, match="the spool is gone"):
+        list(append_batches(ledger._log.recorder, lots(), "line"))
+    assert ledger.verify().events == 2
