@@ -247,10 +247,10 @@ class Server(uvicorn.Server):
         self.should_exit = self._state.is_stopping = True
 
     async def _accept(self) -> None:
-        loop, most, complaint = asyncio.get_running_loop(), _connections_max(), None
+        most, complaint = _connections_max(), None
         while True:
             try:
-                line, _ = await loop.sock_accept(self._listener)
+                line = await accepted(self._listener)
             except OSError as error:
                 if not isinstance(error, ConnectionError) and str(error) != complaint:
                     _logger.error("cannot accept a connection: %s", complaint := str(error))
@@ -293,6 +293,20 @@ class Server(uvicorn.Server):
                 # An answer that is still on its way is left to the system's own limit.
                 if connection.due <= monotonic() and connection.is_flushed():
                     connection.time_out()
+
+
+async def accepted(listener: socket.socket) -> socket.socket:
+    """Not `sock_accept`, which logs a traceback if a client comes just as it is cancelled."""
+    loop = asyncio.get_running_loop()
+    while True:
+        with suppress(BlockingIOError):
+            (line := listener.accept()[0]).setblocking(False)
+            return line
+        loop.add_reader(listener, (ready := asyncio.Event()).set)
+        try:
+            await ready.wait()
+        finally:
+            loop.remove_reader(listener)
 
 
 def _connections_max() -> int:

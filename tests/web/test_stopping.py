@@ -1,5 +1,6 @@
 """A server that is told to stop finishes what it has accepted."""
 
+import asyncio
 import json
 import os
 import signal
@@ -13,6 +14,7 @@ from itertools import count
 import httpx
 import pytest
 
+from ledger_app.web.connections import accepted
 from tests.histories import calls
 from tests.servers import certified, ok, serving
 
@@ -111,3 +113,19 @@ def test_a_second_signal_hangs_up_and_still_signs(ledger):
         os.kill(server.process.pid, signal.SIGINT)
         assert server.process.wait() == 0
     assert ledger.verify().signed == ledger.size()
+
+
+def test_a_client_that_comes_just_as_accepting_stops_causes_no_error(caplog):
+    async def race(listener):
+        waiting = asyncio.create_task(accepted(listener))
+        await asyncio.sleep(0)
+        with socket.create_connection(listener.getsockname()):
+            # Then the loop finds the client and cancels in one turn.
+            asyncio.get_running_loop().call_soon(waiting.cancel)
+            await asyncio.wait([waiting])
+        return waiting.cancelled()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        assert asyncio.run(race(listener))
+    assert not caplog.records
