@@ -101,7 +101,8 @@ torture: setup
 bench: setup $(PEERS)/installed $(RELEASE)/installed
 	$(BIN)/python -m benchmarks.peers --python $(PEERS)/bin/python --chart docs/performance.svg
 	set -e; for name in hook start questions imports gate claims proxy 'server --all' console growth \
-		'forensics --real-sized --events 1000000' 'bundle --events 1000000' erasure scale; do \
+		'forensics --events 100000' 'forensics --real-sized --events 1000000' \
+		'bundle --events 100000 1000000' erasure scale; do \
 		$(BIN)/python -m benchmarks.$$name; done
 
 # The first release, to be measured side by side with this one.
